@@ -1,0 +1,49 @@
+"""The rows that a source hands to the kernels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows × features, in their stored type and memory order.
+
+    A value is missing if it is NaN, infinite or equal to its feature's `nodata`.
+    A weight of NaN leaves its row out, which is how a mask is applied.
+    """
+
+    values: np.ndarray
+    weights: np.ndarray | None = None
+    nodata: np.ndarray | float = np.nan
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def decoded(self) -> np.ndarray:
+        """A copy of the values as floats, with NaN for each one that is missing."""
+        values = self.values.astype(float_type(self.values.dtype))
+        values[np.isinf(values) | (values == self.nodata_as(values.dtype))] = np.nan
+        return values
+
+    def nodata_as(self, dtype: np.dtype) -> np.ndarray:
+        """Each feature's `nodata`, rounded as it was when stored beside the values."""
+        with np.errstate(over="ignore"):
+            stored = np.full(self.values.shape[1], self.nodata, float_type(self.values.dtype))
+            return stored.astype(dtype)
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """float32 if it holds every value of `dtype` exactly, else float64."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def unmasked(values: np.ndarray) -> np.ndarray:
+    """The array, with NaN for the values that it hides if it is a masked array."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
+    return values

@@ -1,0 +1,39 @@
+"""What daskfcm raises and warns with."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class DaskFCMError(ValueError):
+    """A problem that the user can mend. The message names the cause and the remedy."""
+
+
+class DaskFCMWarning(UserWarning):
+    """The fit finished, but its result is unlikely to be what the user wanted."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The choice that `word` is probably a misspelling of, or else the choices."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    return f"The choices are: {listing(by_folded.values(), most=30)}."
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names separated by commas, cut short if there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Report whatever a file's library raises as the user's problem with that file."""
+    try:
+        yield
+    except DaskFCMError:
+        raise
+    except Exception as error:
+        raise DaskFCMError(f"{subject}: {str(error) or type(error).__name__}") from error

@@ -1,0 +1,31 @@
+"""The coordinates that the kernels work in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Frame(NamedTuple):
+    """Maps a row x to (x − origin) · scale, which is near 0 and of moderate size.
+
+    Without it a large offset would use up float32's digits, and squares could overflow.
+    The type of the two arrays is the working precision.
+    """
+
+    origin: np.ndarray
+    scale: np.ndarray
+    partial: bool = False  # whether a row that lacks some values is used
+
+    @classmethod
+    def identity(cls, n_features: int, dtype: np.dtype, partial: bool = False) -> "Frame":
+        return cls(np.zeros(n_features, dtype), np.ones(n_features, dtype), partial)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.origin.dtype
+
+    def enter(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.origin) * self.scale
+
+    def leave(self, points: np.ndarray) -> np.ndarray:
+        return points / self.scale + self.origin

@@ -1,0 +1,59 @@
+"""Numba's settings, and a cache of compiled kernels that processes can share."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from filelock import FileLock
+
+# Kernels allocate nothing, so they can do without Numba's reference counting.
+_SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function into the kernels that call it, so that vectors stay in registers."""
+    return numba.njit(
+        **_SETTINGS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+    )(function)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and keep the result on disk if there is a place."""
+    dispatcher = numba.njit(**_SETTINGS, no_cfunc_wrapper=True)(function)
+    if _CACHE is None:
+        return dispatcher
+
+    default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    try:
+        dispatcher.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = default
+
+    unguarded = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        # Processes that write the cache at the same moment can corrupt it.
+        with FileLock(_CACHE / f"{function.__name__}.lock"):
+            return unguarded(signature)
+
+    dispatcher.compile = compile_in_turn
+    return dispatcher
+
+
+def _cache_folder() -> Path | None:
+    """A folder named after all the kernels' source: Numba notices changes to one file only."""
+    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("daskfcm"))
+    folder = root / hashlib.sha256(source).hexdigest()[:16]
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+_CACHE = _cache_folder()

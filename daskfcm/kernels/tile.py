@@ -1,0 +1,166 @@
+"""Tiles: a cache-sized run of rows, transposed so that each vector holds one feature."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from daskfcm.block import Block, float_type
+from daskfcm.kernels.frame import Frame
+from daskfcm.kernels.jit import step
+from daskfcm.kernels.quads import QUAD, load_run, padded, transpose_quad
+from daskfcm.kernels.simd import (
+    CACHE_LINE,
+    VECTOR_BYTES,
+    full,
+    lanes,
+    load,
+    prefetch,
+    store,
+    total,
+    where,
+)
+
+# Fixed, because the size of a tile decides the order of additions and so the last bits.
+_TILE_BYTES = 32 * 1024
+_LEAST_TILE_ROWS = 256
+_STRIPS_AHEAD = 2
+
+# The lines of `Tile.rows`.
+WEIGHT = 0  # 0 for a row that is left out
+PRESENT = 1  # how many of its features the row has; 0 if it is masked
+STRETCH = 2  # features / present, which scales a partial row's distances; 0 if it is left out
+
+
+class Rows(NamedTuple):
+    """A block as kernels take it: flat, so that one compiled kernel serves every memory order."""
+
+    values: np.ndarray
+    size: int
+    row_stride: int
+    feature_stride: int
+    weights: np.ndarray  # empty if all are 1
+    nodata: np.ndarray
+
+    @classmethod
+    def of(cls, block: Block, frame: Frame) -> "Rows":
+        values = block.values
+        if not values.dtype.isnative or values.dtype.char not in "bBhHiIlLqQfd":
+            values = values.astype(float_type(values.dtype))
+        if min(values.strides) < 0 or not values.flags.aligned:
+            values = values.copy()
+        size, n_features = values.shape
+        row_stride, feature_stride = (stride // values.itemsize for stride in values.strides)
+        span = (size - 1) * row_stride + (n_features - 1) * feature_stride + 1 if size else 0
+        flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
+        weights = np.ascontiguousarray(() if block.weights is None else block.weights, float).view()
+        weights.flags.writeable = False
+        return cls(flat, size, row_stride, feature_stride, weights, block.nodata_as(frame.dtype))
+
+
+class Tile(NamedTuple):
+    """Working memory. Each array is strips × lines × the rows of a strip.
+
+    With d features, `features` has the d values (0 where missing), then a line of ones, whose
+    weighted sum is W. For partial rows, its second half says which values are present.
+    """
+
+    features: np.ndarray
+    clusters: np.ndarray  # a line per cluster: d², which later steps replace
+    rows: np.ndarray
+
+    @classmethod
+    def empty(cls, frame: Frame, n_clusters: int) -> "Tile":
+        n_features = len(frame.origin)
+        lines = padded(n_features + 1) + padded(n_clusters)
+        strips = max(_TILE_BYTES // (lines * VECTOR_BYTES), _LEAST_TILE_ROWS // lanes(frame.dtype))
+        return cls(
+            vectors(strips, feature_lines(frame), frame.dtype),
+            vectors(strips, padded(n_clusters), frame.dtype),
+            vectors(strips, 3, frame.dtype),
+        )
+
+
+def feature_lines(frame: Frame) -> int:
+    return padded(len(frame.origin) + 1) * (2 if frame.partial else 1)
+
+
+def vectors(strips: int, lines: int, dtype: np.dtype) -> np.ndarray:
+    """Zeroed vectors that start on a cache line."""
+    size = strips * lines * VECTOR_BYTES
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.__array_interface__["data"][0] % CACHE_LINE
+    return np.ndarray((strips, lines, lanes(dtype)), dtype, memory, start)
+
+
+@step
+def presence_line(tile: Tile, feature: int) -> int:
+    return tile.features.shape[1] // 2 + feature
+
+
+@step
+def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> bool:
+    """Fill a strip with the rows from `start` on, in the frame. Says if any is a partial row."""
+    n_features = len(frame.origin)
+    _copy_values(rows, start, n_features, tile.features, strip)
+    _copy_weights(rows, start, tile.rows, strip)
+
+    width = tile.rows.shape[2]
+    ahead = (start + _STRIPS_AHEAD * width) * rows.row_stride
+    ahead_stride = width if rows.feature_stride == 1 else rows.feature_stride
+    one = full(tile.rows, 1)
+    present = full(tile.rows, 0)
+    for j in range(n_features):
+        prefetch(rows.values, ahead + j * ahead_stride, tile.rows)
+        x = load(tile.features, strip, j)
+        has_value = (x - x == 0) & (x != rows.nodata[j])
+        present = where(has_value, present + 1, present)
+        x = (x - frame.origin[j]) * frame.scale[j]
+        store(tile.features, strip, j, where(has_value, x, 0))
+        if frame.partial:
+            store(tile.features, strip, presence_line(tile, j), where(has_value, one, 0))
+    store(tile.features, strip, n_features, one)
+
+    weight = load(tile.rows, strip, WEIGHT)
+    present = where(weight == weight, present, 0)
+    needed = 1 if frame.partial else n_features
+    stretch = where(present < needed, 0, n_features / present)
+    store(tile.rows, strip, WEIGHT, where(stretch > 0, weight, 0))
+    store(tile.rows, strip, PRESENT, present)
+    store(tile.rows, strip, STRETCH, stretch)
+    return frame.partial and total(where(stretch > 1, one, 0)) > 0
+
+
+@step
+def _copy_values(rows: Rows, start: int, n_features: int, into: np.ndarray, strip: int) -> None:
+    width = into.shape[2]
+    first = start * rows.row_stride
+    # A quad reads up to three numbers past its row, so the block's last strip goes one by one.
+    has_room = first + (width - 1) * rows.row_stride + n_features + QUAD <= len(rows.values)
+    if rows.row_stride == 1 and start + width <= rows.size:
+        for j in range(n_features):
+            store(into, strip, j, load_run(rows.values, first + j * rows.feature_stride, into))
+    elif rows.feature_stride == 1 and start + width <= rows.size and has_room:
+        for quarter in range(QUAD):
+            corner = first + quarter * (width // QUAD) * rows.row_stride
+            for j in range(0, n_features, QUAD):
+                transpose_quad(rows.values, corner + j, rows.row_stride, into, strip, j, quarter)
+    else:
+        for i in range(min(width, rows.size - start)):
+            row = first + i * rows.row_stride
+            for j in range(n_features):
+                into[strip, j, i] = rows.values[row + j * rows.feature_stride]
+
+
+@step
+def _copy_weights(rows: Rows, start: int, into: np.ndarray, strip: int) -> None:
+    is_weighted = len(rows.weights) > 0
+    if start + into.shape[2] > rows.size:
+        store(into, strip, WEIGHT, math.nan)  # masks the lanes past the last row
+        for i in range(rows.size - start):
+            into[strip, WEIGHT, i] = rows.weights[start + i] if is_weighted else 1
+    elif is_weighted:
+        store(into, strip, WEIGHT, load_run(rows.weights, start, into))
+    else:
+        store(into, strip, WEIGHT, 1)

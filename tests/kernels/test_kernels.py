@@ -1,0 +1,181 @@
+"""Every kernel against plain NumPy, over shapes, types and memory orders."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from daskfcm.block import Block, float_type
+from daskfcm.kernels.assignment import Assignment, assign
+from daskfcm.kernels.frame import Frame
+from daskfcm.kernels.moments import moments
+from daskfcm.kernels.priorities import priorities_above
+from daskfcm.kernels.statistics import statistics, statistics_and_errors
+
+ORDERS = {
+    "C": lambda X: X,
+    "F": np.asfortranarray,
+    "every other row": lambda X: np.repeat(X, 2, axis=0)[::2],
+    "every other column": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed": lambda X: X[::-1].copy()[::-1],
+    "big-endian": lambda X: X.astype(X.dtype.newbyteorder(">")),
+}
+NODATA = 77
+
+
+@dataclass
+class Case:
+    block: Block
+    frame: Frame
+    centers: np.ndarray
+    m: float
+    used: np.ndarray
+    rows: np.ndarray  # those used, in the frame, with NaN for gaps
+    weights: np.ndarray
+
+    @property
+    def error(self):
+        # A power of 1/(m − 1) multiplies the distances' relative error by as much.
+        return 100 * float(np.finfo(self.frame.dtype).eps) * max(1, 1 / (self.m - 1))
+
+
+@st.composite
+def cases(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n = draw(st.sampled_from([1, 7, 63, 64, 65, 129, 700, 2500]))
+    d, c = draw(st.integers(1, 21)), draw(st.integers(1, 13))
+    dtype = np.dtype(draw(st.sampled_from(["u1", "i2", "f4", "f8"])))
+    X = rng.uniform(0, 200, (n, d)).astype(dtype)
+    if draw(st.booleans()):
+        for gap in [NODATA, np.nan, np.inf] if dtype.kind == "f" else [NODATA]:
+            X[rng.random((n, d)) < 0.02] = gap
+    weights = None
+    if draw(st.booleans()):
+        weights = rng.choice([0, 0.5, 1, 3, np.nan], n)
+    precision, partial = float_type(dtype), draw(st.booleans())
+    frame = Frame(np.full(d, 96, precision), np.full(d, 1 / 64, precision), partial)
+
+    rows = frame.enter(np.where(np.isfinite(X) & (X != NODATA), X, np.nan).astype(float))
+    all_weights = np.ones(n) if weights is None else weights
+    used = (np.any if partial else np.all)(np.isfinite(rows), axis=1) & ~np.isnan(all_weights)
+    centers = rng.uniform(-1.5, 1.5, (c, d)).astype(precision).astype(float)
+    block = Block(ORDERS[draw(st.sampled_from(list(ORDERS)))](X), weights, NODATA)
+    m = draw(st.sampled_from([1.05, 1.3, 2, 2, 2.7, 6]))
+    return Case(block, frame, centers, m, used, rows[used], all_weights[used])
+
+
+@given(cases())
+def test_statistics(case):
+    found, errors = statistics_and_errors(case.block, case.frame, case.centers, case.m)
+    S, W, J = oracle.statistics(case.rows, case.centers, case.m, case.weights)
+    slack = case.error * W.max()
+    assert_allclose(found.sums, S, atol=slack, rtol=0)
+    assert_allclose(np.broadcast_to(found.weights, W.shape), W, atol=slack, rtol=0)
+    assert found.objective == pytest.approx(J, rel=case.error)
+
+    nearest = oracle.squared_distances(case.rows, case.centers).min(axis=1)
+    assert_allclose(errors[case.used], case.weights * nearest, case.error, case.error)
+    assert not errors[~case.used].any()
+
+
+@given(cases())
+def test_assignment(case):
+    found = assign(case.block, case.frame, case.centers, case.m, Assignment._fields)
+    distances = oracle.squared_distances(case.rows, case.centers)
+    assert_allclose(found.distances[case.used], distances, case.error, case.error)
+    expected = oracle.memberships(case.rows, case.centers, case.m)
+    assert_allclose(found.memberships[case.used], expected, atol=case.error)
+
+    ranked = np.sort(np.c_[found.distances[case.used], np.full(len(case.rows), np.inf)], axis=1)
+    assert_array_equal(found.nearest[case.used], ranked[:, 0])
+    assert_array_equal(found.second[case.used], ranked[:, 1])
+    assert_array_equal(found.distances[case.used, found.labels[case.used]], ranked[:, 0])
+    assert (found.labels[~case.used] == -1).all()
+    assert np.isnan(found.memberships[~case.used]).all()
+
+
+@given(cases(), st.floats(0, 1))
+def test_moments_of_parts_add_up(case, cut):
+    cut = int(cut * len(case.block))
+    parts = (case.block[:cut], case.block[cut:])
+    (first, weights), (second, more) = (moments(part, case.frame.partial) for part in parts)
+    found = first + second
+    assert found.n_used == case.used.sum()
+    assert_array_equal(np.r_[weights, more][case.used], case.weights)
+    for j, column in enumerate(case.frame.leave(case.rows).T):
+        has = np.isfinite(column)
+        assert found.weight[j] == pytest.approx(case.weights[has].sum())
+        if found.weight[j]:
+            mean = np.average(column[has], weights=case.weights[has])
+            variance = np.average((column[has] - mean) ** 2, weights=case.weights[has])
+            assert (found.mean[j], found.variance[j]) == pytest.approx((mean, variance), rel=1e-11)
+
+
+def test_variance_survives_a_large_offset():
+    X = 1e12 + np.arange(1000.0)[:, None] % 2
+    assert moments(Block(X), partial=False)[0].variance == pytest.approx([0.25], rel=1e-4)
+
+
+def test_twenty_million_float32_rows_each_add_one():
+    X = np.resize(np.float32([-1, 1]), (20_000_000, 1))
+    found = statistics(Block(X), Frame.identity(1, X.dtype), np.zeros((1, 1)), 2)
+    assert found.objective == 20_000_000
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("m", [1.0001, 1.5, 2, 10])
+def test_a_row_on_centres_is_shared_among_those_alone(dtype, m):
+    X = np.array([[0.25], [3]], dtype)
+    centers = np.array([[0.25], [3], [3]])
+    found = assign(Block(X), Frame.identity(1, X.dtype), centers, m, ["memberships"])
+    assert found.memberships.tolist() == [[1, 0, 0], [0, 0.5, 0.5]]
+
+
+def test_priorities_are_uniform_and_follow_the_row_number():
+    _, whole = priorities_above(0, np.ones(100_000), np.array([0]), seed=1)
+    counts, _ = np.histogram(1 / whole, bins=10, range=(0, 1))
+    assert np.abs(counts - 10_000).max() < 400
+    _, lines = priorities_above(0, np.ones(20), np.array([500, 7000]), seed=1)
+    assert_array_equal(lines, np.r_[whole[500:510], whole[7000:7010]])
+
+
+def _in_new_processes(count, **environment):
+    script = (
+        "import numpy as np; from daskfcm.block import Block;"
+        "from daskfcm.kernels.frame import Frame;"
+        "from daskfcm.kernels.statistics import statistics;"
+        "X = np.arange(3000, dtype='f4').reshape(-1, 3) % 7;"
+        "print(statistics(Block(X), Frame.identity(3, X.dtype), X[:3] + 0.5, 1.5).objective)"
+    )
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", script], env=os.environ | environment, stdout=subprocess.PIPE
+        )
+        for _ in range(count)
+    ]
+    X = np.arange(3000).reshape(-1, 3) % 7
+    for process in processes:
+        found = float(process.communicate()[0])
+        assert found == pytest.approx(oracle.objective(X, X[:3] + 0.5, 1.5), rel=1e-5)
+
+
+def test_processes_that_compile_at_once_leave_a_sound_cache(tmp_path):
+    _in_new_processes(3, NUMBA_CACHE_DIR=str(tmp_path))
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+    _in_new_processes(1, NUMBA_CACHE_DIR=str(tmp_path))
+
+
+def test_works_with_nowhere_to_cache(tmp_path):
+    (tmp_path / "file").touch()
+    _in_new_processes(1, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))
+
+
+def test_works_without_wide_vector_instructions(tmp_path):
+    _in_new_processes(1, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
