@@ -1,0 +1,1 @@
+"""Passes over chunks, on threads or on a cluster. No clustering mathematics."""

@@ -1,0 +1,86 @@
+"""The chunks of all the sources, in one numbering."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from daskfcm.block import Block
+from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.sources.base import Chunks, Region, Source
+from daskfcm.urls import is_local
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a chunk lies."""
+
+    part: int  # which source
+    region: Region
+    whole: tuple[int, ...]  # the source's shape
+    offset: int  # how many rows the sources before it have
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(part.stop - part.start for part in self.region)
+
+    def line_starts(self) -> np.ndarray:
+        """The number, among all rows, of the first row in each line along the last dimension."""
+        *outer, last = self.region
+        corners = np.ix_(*(np.arange(part.start, part.stop) for part in outer), [last.start])
+        return self.offset + np.ravel_multi_index(corners, self.whole).reshape(-1)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    place: Place
+    block: Block
+
+    def __sizeof__(self) -> int:  # what Dask counts against a worker's memory
+        return self.block.values.nbytes
+
+
+class Layout:
+    def __init__(self, sources: Sequence[Source], chunks: Sequence[Chunks] | None = None) -> None:
+        self.sources = sources
+        self.chunks = list(chunks or (source.chunks for source in sources))
+        self._edges = [[np.cumsum([0, *lengths]) for lengths in part] for part in self.chunks]
+        self._firsts = [0, *accumulate(prod(map(len, part)) for part in self.chunks)]
+        self._offsets = [0, *accumulate(source.n_rows for source in sources)]
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def place(self, number: int) -> Place:
+        part = bisect_right(self._firsts, number) - 1
+        edges = self._edges[part]
+        index = np.unravel_index(number - self._firsts[part], [len(axis) - 1 for axis in edges])
+        region = (slice(int(e[i]), int(e[i + 1])) for e, i in zip(edges, index, strict=True))
+        whole = tuple(int(axis[-1]) for axis in edges)
+        return Place(part, tuple(region), whole, self._offsets[part])
+
+    def read(self, start: int, stop: int) -> Iterator[Chunk]:
+        """The chunks with these numbers, read one at a time."""
+        for number in range(start, stop):
+            place = self.place(number)
+            source = self.sources[place.part]
+            _require_visible(source)
+            spans = zip(source.dims, place.region, strict=True)
+            where = ", ".join(f"{dim} {span.start}:{span.stop}" for dim, span in spans)
+            with blaming(f"Cannot read {source.name} at {where}"):
+                block = source.read(place.region)
+            yield Chunk(place, block)
+
+
+def _require_visible(source: Source) -> None:
+    # Zarr reads a folder that is not there as all zeros.
+    for path in filter(is_local, source.files):
+        if not os.path.exists(path):
+            raise DaskFCMError(
+                f"A worker cannot see {path}. Keep the input in place during the run, on storage "
+                "that every worker has at the same path."
+            )

@@ -1,0 +1,1 @@
+"""Wires sources, the solver and the store together."""

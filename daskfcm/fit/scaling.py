@@ -1,0 +1,53 @@
+"""Choosing the frame and precision to compute in, and standardising rows."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from daskfcm.block import Block
+from daskfcm.kernels.frame import Frame
+
+Standardize = bool | Literal["rows"]
+
+_MOST_FLOAT32_RANGE = 300.0
+_MOST_FLOAT32_MAGNITUDE = 1e15
+
+
+def choose_frame(
+    points: np.ndarray, deviations: np.ndarray, spread: float, dtype: np.dtype, partial: bool
+) -> tuple[Frame, float]:
+    """A frame around typical `points`, and the length of its unit in the model's own metric.
+
+    The model's metric divides each feature by its deviation, and the data's RMS distance from
+    its mean is `spread` in that metric. `dtype` is used unless it would lose the data's detail.
+    """
+    # The median, because a few wild values would drag the mean far from everything else.
+    counts = np.isfinite(points).sum(axis=0)
+    middle = np.take_along_axis(np.sort(points, axis=0), (counts[None] - 1) // 2, axis=0)
+    origin = np.nan_to_num(middle[0].astype(float))
+    unit = 2.0 ** round(math.log2(spread)) if spread else 1.0  # scaling by it rounds nothing
+    scale = 1 / (deviations * unit)
+
+    lengths = np.sqrt(np.nansum(((points - origin) / deviations) ** 2, axis=1))
+    typical = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else spread
+    is_extreme = max(scale.max(), 1 / scale.min(), np.abs(origin).max()) > _MOST_FLOAT32_MAGNITUDE
+    if is_extreme or spread > _MOST_FLOAT32_RANGE * typical:
+        dtype = np.dtype(np.float64)
+    return Frame(origin.astype(dtype), scale.astype(dtype), partial), unit
+
+
+def prepared(block: Block, standardize: Standardize) -> Block:
+    """With "rows", each row less its mean, over its standard deviation. A flat row becomes 0."""
+    if standardize != "rows":
+        return block
+    values = block.decoded()
+    present = ~np.isnan(values)
+    counts = np.maximum(present.sum(axis=1, keepdims=True), 1).astype(values.dtype)
+    values -= np.fmax.reduce(values, axis=1, keepdims=True)  # makes a flat row exactly 0
+    values -= values.sum(axis=1, keepdims=True, where=present) / counts
+    deviations = np.sqrt(
+        np.square(values, dtype=float).sum(1, keepdims=True, where=present) / counts
+    )
+    np.divide(values, deviations, out=values, where=deviations > 0)
+    return Block(values, block.weights)

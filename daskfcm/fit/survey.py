@@ -1,0 +1,93 @@
+"""The first read of the data: its moments, what is missing, and a sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskfcm.errors import DaskFCMError, listing
+from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.layout import Chunk
+from daskfcm.execution.reduction import Reduction
+from daskfcm.fit.draw import Draw, Drawn, Pile
+from daskfcm.fit.scaling import prepared
+from daskfcm.kernels.moments import Moments, moments
+from daskfcm.options import Parameters
+
+_MOST_SAMPLE_VALUES = 2**23
+_MOST_DROPPED = 0.25
+
+
+@dataclass(frozen=True)
+class Survey:
+    moments: Moments
+    sample: Drawn
+    threshold: float  # the weight that a row of the sample stands for; 0 if it has every row
+
+
+def survey(data: Dataset, parameters: Parameters) -> Survey:
+    size = sample_size(data.n_rows, len(data.sources[0].features), parameters.n_clusters)
+    draw = Draw(size, parameters.random_state)
+    found, pile = data.reduce(_Surveying(parameters, draw), "Surveying")
+    _require_usable(found, data, parameters)
+    return Survey(found, *draw.finish(pile))
+
+
+def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
+    """A larger sample costs more to iterate on, and saves passes. Wide rows bound it in bytes."""
+    usual = min(max(n_rows // 32, 8192 * n_clusters, 2**16), 2**18)
+    wanted = max(usual, 512 * n_clusters)
+    return max(min(wanted, _MOST_SAMPLE_VALUES // n_features), 8 * n_clusters)
+
+
+@dataclass(frozen=True)
+class _Surveying(Reduction[tuple[Moments, Pile]]):
+    parameters: Parameters
+    draw: Draw
+
+    def summarise(self, chunk: Chunk) -> tuple[Moments, Pile]:
+        block = prepared(chunk.block, self.parameters.standardize)
+        require_valid_weights(block.weights)
+        found, weights = moments(block, partial=self.parameters.missing == "partial")
+        return found, self.draw.candidates(block, chunk.place, weights)
+
+    def merge(
+        self, first: tuple[Moments, Pile], second: tuple[Moments, Pile]
+    ) -> tuple[Moments, Pile]:
+        return first[0] + second[0], self.draw.merge(first[1], second[1])
+
+
+def require_valid_weights(weights: np.ndarray | None) -> None:
+    if weights is not None and (invalid := (weights < 0) | np.isinf(weights)).any():
+        raise DaskFCMError(
+            f"One of the weights is {weights[invalid][0]}. Weights must be finite and not negative."
+        )
+
+
+def _require_usable(found: Moments, data: Dataset, parameters: Parameters) -> None:
+    source = data.sources[0]
+    if not found.n_holding:
+        raise DaskFCMError(
+            f"Every row of {source.name} is missing (NaN, infinite, nodata or masked), so there is "
+            "nothing to cluster. Check the input, and any nodata value or mask."
+        )
+    dropped = found.n_holding - found.n_used
+    if not found.n_used or (
+        parameters.missing == "auto" and dropped > _MOST_DROPPED * found.n_holding
+    ):
+        worst = [j for j in np.argsort(-found.missing, kind="stable") if found.missing[j]]
+        culprits = listing(f"{source.features[j]} ({int(found.missing[j]):,})" for j in worst)
+        raise DaskFCMError(
+            f"{dropped:,} of the {found.n_holding:,} rows that hold any value lack some, and would "
+            f"be left out. Missing values by feature: {culprits}. Leave those features out, or set "
+            "missing='partial' (--missing partial) to use the values that each row has"
+            + (", or missing='skip' to drop the rows." if found.n_used else ".")
+        )
+    if not found.weight.any():
+        raise DaskFCMError("Every weight is zero. Give some rows a weight above zero.")
+    if empty := [source.features[j] for j in np.flatnonzero(found.weight == 0)]:
+        raise DaskFCMError(f"These features have no value: {listing(empty)}. Leave them out.")
+    if huge := [source.features[j] for j in np.flatnonzero(~(found.variance < 1e300))]:
+        raise DaskFCMError(
+            f"These features have values too large to square: {listing(huge)}. If such a value "
+            "marks missing data, declare it (--nodata) or replace it with NaN."
+        )

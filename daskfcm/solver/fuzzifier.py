@@ -1,0 +1,44 @@
+"""Choosing m. With many features, m = 2 pulls the centres together, onto the mean."""
+
+import numpy as np
+
+from daskfcm.solver.alternation import Point, plain_step
+from daskfcm.solver.sample import Sample
+
+LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01)
+_MERGED = 0.25
+# Just under the m at which they merge, centres are still pulled well off their clusters.
+_CLEARLY_APART = 0.75
+
+
+def merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.ndarray:
+    """Which centres have merged with a neighbour.
+
+    Two have merged if they are under `least` times as far apart as the means of the rows that
+    are nearest to each.
+    """
+    if len(centers) == 1:
+        return np.zeros(1, bool)
+    neighbours = _nearest_neighbours(centers)
+    means = plain_step(Point(centers, sample.statistics(centers, 1)))
+    apart = np.linalg.norm(centers - centers[neighbours], axis=1)
+    return apart <= least * np.linalg.norm(means - means[neighbours], axis=1)
+
+
+def largest_safe_m(sample: Sample, seeds: np.ndarray, below: float = np.inf) -> float:
+    """The first m of the ladder, under `below`, at which centres started at `seeds` stay apart."""
+    tolerance = sample.radius(seeds) / 1000
+    for m in (m for m in LADDER[:-1] if m < below):
+        centers = sample.converge(seeds, m, tolerance).centers
+        if not merged(sample, centers, _MERGED if m == LADDER[0] else _CLEARLY_APART).any():
+            return m
+    return LADDER[-1]
+
+
+def _nearest_neighbours(centers: np.ndarray) -> np.ndarray:
+    def nearest_to(k: int) -> np.intp:
+        distances = ((centers - centers[k]) ** 2).sum(axis=1)
+        distances[k] = np.inf
+        return distances.argmin()
+
+    return np.array([nearest_to(k) for k in range(len(centers))])

@@ -1,0 +1,110 @@
+"""Weighted rows in memory that stand for all the data."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from daskfcm.block import Block
+from daskfcm.kernels.assignment import Assignment, assign
+from daskfcm.kernels.frame import Frame
+from daskfcm.kernels.statistics import Statistics, statistics
+from daskfcm.solver.alternation import Point, Solution, Stopping, alternate, drive
+from daskfcm.solver.quasi_newton import QuasiNewton
+
+_MOST_ITERATIONS = 1000
+
+
+class Sample:
+    """Rows in the frame's coordinates and precision. NaN marks a gap in a partial row."""
+
+    def __init__(self, rows: np.ndarray, weights: np.ndarray, partial: bool = False) -> None:
+        self.rows, self.weights, self.partial = rows, weights, partial
+        self._frame = Frame.identity(rows.shape[1], rows.dtype, partial)
+        self._block = Block(rows, weights)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: np.ndarray) -> "Sample":
+        return Sample(self.rows[index], self.weights[index], self.partial)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        rows = np.concatenate([self.rows, other.rows])
+        return Sample(rows, np.concatenate([self.weights, other.weights]), self.partial)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """The rows with each gap set to the frame's origin, so that they can serve as centres."""
+        return np.nan_to_num(self.rows) if self.partial else self.rows
+
+    @property
+    def rounding(self) -> float:
+        """The relative error of statistics in this precision."""
+        return 2 * float(np.finfo(self.rows.dtype).eps)
+
+    def statistics(self, centers: np.ndarray, m: float) -> Statistics:
+        return statistics(self._block, self._frame, centers, m)
+
+    def assign(self, centers: np.ndarray, *wanted: str) -> Assignment:
+        return assign(self._block, self._frame, centers, 1, wanted)
+
+    def errors(self, centers: np.ndarray) -> np.ndarray:
+        """Each row's d² to its nearest centre."""
+        return self.assign(centers, "nearest").nearest.astype(float)
+
+    def radius(self, centers: np.ndarray) -> float:
+        """The RMS distance from a row to its nearest centre."""
+        return (self.statistics(centers, 1).objective / self.total_weight) ** 0.5
+
+    def converge(
+        self,
+        centers: np.ndarray,
+        m: float,
+        tolerance: float,
+        max_iter: int = _MOST_ITERATIONS,
+        adjust: Callable[[Point], Statistics] | None = None,
+    ) -> Solution:
+        """Run the solver loop on the sample, with its statistics `adjust`ed if need be."""
+
+        def sweep(centers: np.ndarray) -> Statistics:
+            found = self.statistics(centers, m)
+            return adjust(Point(centers, found)) if adjust else found
+
+        # At m = 1, J has corners, which mislead a method that models its curvature.
+        radius = self.radius(centers)
+        propose = None if m == 1 else QuasiNewton(radius)
+        stopping = Stopping(max(tolerance, self.rounding * (radius or 1)), max_iter, self.rounding)
+        return drive(alternate(Point(centers, sweep(centers)), propose, stopping), sweep)
+
+    def distinct(self) -> "Sample":
+        """Equal rows as one with their summed weight, in an order that their values decide."""
+        order = np.argsort(projection(self.filled))
+        rows = self.rows[order]
+        differs = rows[1:] != rows[:-1]
+        if self.partial:
+            differs &= ~(np.isnan(rows[1:]) & np.isnan(rows[:-1]))
+        firsts = np.flatnonzero(np.concatenate([[True], differs.any(axis=1)]))
+        return Sample(rows[firsts], np.add.reduceat(self.weights[order], firsts), self.partial)
+
+    def coreset(self, size: int, centers: np.ndarray, rng: np.random.Generator) -> "Sample":
+        """About `size` rows that stand for these, favouring the rows far from every centre."""
+        if len(self) <= size:
+            return self
+        errors = self.weights * self.errors(centers)
+        importance = self.weights / self.total_weight + errors / (errors.sum() or 1)
+        priorities = importance / (1 - rng.random(len(self)))
+        threshold = np.partition(priorities, -size - 1)[-size - 1]
+        kept = np.flatnonzero(priorities > threshold)
+        weights = self.weights[kept] * np.maximum(1, threshold / importance[kept])
+        return Sample(self.rows[kept], weights, self.partial)
+
+
+def projection(points: np.ndarray) -> np.ndarray:
+    """Each point's position along a fixed direction with positive, unrelated entries."""
+    direction = 1 + np.sin(np.arange(1, points.shape[1] + 1)) ** 2
+    return np.einsum("ij,j->i", points, direction)

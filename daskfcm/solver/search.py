@@ -1,0 +1,119 @@
+"""Escaping poor optima by swapping centres, after Fritzke's breathing k-means.
+
+Add centres where the error is large, refine, remove as many of the least useful, refine again,
+and keep the change if the objective fell.
+"""
+
+import numpy as np
+
+from daskfcm.solver.alternation import Point, plain_step
+from daskfcm.solver.fuzzifier import merged
+from daskfcm.solver.sample import Sample
+from daskfcm.solver.seeding import add_centers, kmeans_plus_plus
+
+_LEAST_GAIN = 1e-3  # of one cluster's share of J
+_TRIALS = 16
+_SHORTLIST = 16
+_MANY_FEATURES = 32
+
+
+def search_size(n_clusters: int) -> int:
+    """How many rows a search works on."""
+    return max(8192, 96 * n_clusters)
+
+
+def hard_seeds(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Centres at a good optimum of hard k-means."""
+    if sample.rows.shape[1] <= max(_MANY_FEATURES, n_clusters):
+        return _breathe(sample, n_clusters, rng)
+    # Noise in many features stalls the search, and c centres span at most c directions.
+    directions, mean = _principal_directions(sample, max(n_clusters, 8), rng)
+    projected = Sample((sample.filled - mean) @ directions, sample.weights)
+    labels = projected.assign(_breathe(projected, n_clusters, rng), "labels").labels
+    centers = _cluster_means(sample, labels)
+    centers = add_centers(sample, centers, n_clusters - len(centers), _TRIALS, rng)
+    return _refine(sample, centers, m=1).centers
+
+
+def fuzzy_swaps(
+    sample: Sample,
+    centers: np.ndarray,
+    m: float,
+    rng: np.random.Generator,
+    patience: int,
+) -> np.ndarray | None:
+    """Centres with a lower fuzzy J, found by moving one at a time, if there are any.
+
+    The fuzzy J values centres in the bulk of the data more, and remote ones less, than k-means.
+    """
+    start = best = _refine(sample, centers, m)
+    failures = 0
+    while failures < patience:
+        trials = 1 if failures else _TRIALS  # the greediest choice first, and then others
+        grown = _refine(sample, add_centers(sample, best.centers, 1, trials, rng), m).centers
+        # The new centre stays, since the others may need to move before its gain shows.
+        shortlist = np.argsort(_utilities(sample, grown)[:-1])[:_SHORTLIST]
+        options = [np.delete(grown, k, axis=0) for k in shortlist]
+        shrunk = min(options, key=lambda option: sample.statistics(option, m).objective)
+        trial = _refine(sample, shrunk, m)
+        if _is_gain(trial, best) and not merged(sample, trial.centers).any():
+            best = trial
+        else:
+            failures += 1
+    return None if best is start else best.centers
+
+
+def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    best = _refine(sample, kmeans_plus_plus(sample, n_clusters, rng), m=1)
+    depth = min(max(3, int(n_clusters**0.5)), n_clusters - 1, len(sample) - n_clusters)
+    while depth > 0:
+        grown = _refine(sample, add_centers(sample, best.centers, depth, _TRIALS, rng), m=1)
+        trial = _refine(sample, _without_least_useful(sample, grown.centers, depth), m=1)
+        if _is_gain(trial, best):
+            best = trial
+        else:
+            depth = depth - 1 if depth <= 5 else depth // 2
+    return best.centers
+
+
+def _refine(sample: Sample, centers: np.ndarray, m: float) -> Point:
+    tolerance = sample.radius(centers) / (50 if m == 1 else 200)
+    return sample.converge(centers, m, tolerance, max_iter=50)
+
+
+def _is_gain(trial: Point, best: Point) -> bool:
+    return trial.objective < best.objective * (1 - _LEAST_GAIN / len(best.centers))
+
+
+def _utilities(sample: Sample, centers: np.ndarray) -> np.ndarray:
+    """How much the k-means error would rise without each centre."""
+    rows = sample.assign(centers, "labels", "nearest", "second")
+    return np.bincount(rows.labels, sample.weights * (rows.second - rows.nearest), len(centers))
+
+
+def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np.ndarray:
+    # One at a time: each of two centres that share a cluster looks useless until the other goes.
+    for _ in range(count):
+        centers = np.delete(centers, _utilities(sample, centers).argmin(), axis=0)
+    return centers
+
+
+def _principal_directions(
+    sample: Sample, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The leading principal directions, by subspace iteration, and the mean."""
+    dtype = sample.rows.dtype
+    shares = (sample.weights / sample.total_weight).astype(dtype)
+    mean = shares @ sample.filled
+    scaled = (sample.filled - mean) * np.sqrt(shares)[:, None]
+    basis = rng.standard_normal((len(mean), count + 8)).astype(dtype)
+    for _ in range(4):
+        basis = np.linalg.qr(scaled.T @ (scaled @ basis)).Q
+    scores = scaled @ basis
+    return basis @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, -count:], mean
+
+
+def _cluster_means(sample: Sample, labels: np.ndarray) -> np.ndarray:
+    origin = np.zeros((1, sample.rows.shape[1]))
+    members = (sample[labels == label] for label in np.unique(labels))
+    return np.vstack([plain_step(Point(origin, rows.statistics(origin, 1))) for rows in members])

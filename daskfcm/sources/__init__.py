@@ -1,0 +1,1 @@
+"""Where rows come from: one file for each format, behind the `Source` interface."""

@@ -1,0 +1,94 @@
+"""The interface that every input has."""
+
+from abc import ABC, abstractmethod
+from math import prod
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from dask.typing import Key
+
+from daskfcm.block import Block
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Region = tuple[slice, ...]
+Chunks = tuple[tuple[int, ...], ...]
+Graph = dict[Key, Any]
+Residence = Literal["memory", "mapped", "storage"]
+
+# Constants, so that the chunks and with them the last bits of a result are the same everywhere.
+_CHUNK_BYTES = 8 * 2**20
+_CHUNK_ROWS = 2**18
+_MOST_CHUNK_BYTES = 64 * 2**20
+
+
+class Source(ABC):
+    """Rows laid out along sample dimensions (row; or y, x; …), any region of which can be read.
+
+    A source travels to the workers by pickle, so it holds addresses and no open files.
+    """
+
+    name: str  # for messages, and for its group in a result
+    dims: tuple[str, ...]
+    chunks: Chunks  # along each dimension, the lengths of the regions that are cheap to read
+    features: tuple[str, ...]
+    has_feature_names: bool = False  # False if `features` only numbers them
+    dtype: np.dtype
+    files: tuple[str, ...] = ()  # absolute paths or URLs, which every worker must see
+    residence: Residence = "storage"  # "mapped": the system's page cache does the caching
+    notes: tuple[str, ...] = ()  # choices made for the user, to be shown in the summary
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(sum(lengths) for lengths in self.chunks)
+
+    @property
+    def n_rows(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.n_rows * len(self.features) * self.dtype.itemsize
+
+    @abstractmethod
+    def read(self, region: Region) -> Block:
+        """The region's rows, in C order."""
+
+    def coordinates(self) -> "xr.Dataset | None":
+        """What places the rows in the world (coordinates, CRS), to be copied to the result."""
+        return None
+
+    def graph(self) -> tuple[Graph, list[Key]] | None:
+        """If Dask computes the rows: its graph, and the key of each chunk's Block in C order."""
+        return None
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(count))
+
+
+def plan_chunks(
+    shape: tuple[int, ...], stored: tuple[int, ...], row_bytes: int, stored_bytes: int = 0
+) -> Chunks:
+    """Regions of a few megabytes, made of whole stored chunks where memory allows.
+
+    `stored_bytes` is the size of one stored chunk, which a read must decode in any case.
+    """
+    lengths = [max(min(pair), 1) for pair in zip(shape, stored, strict=True)]
+    target = max(min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes), 1)
+    for axis in reversed(range(len(shape))):
+        lengths[axis] = min(lengths[axis] * max(target // prod(lengths), 1), max(shape[axis], 1))
+    # Storage that is split by feature can have far more rows in a chunk than fit in memory.
+    most = max(max(_MOST_CHUNK_BYTES, stored_bytes) // row_bytes, 1)
+    for axis in range(len(shape)):
+        parts = -(-prod(lengths) // most)
+        lengths[axis] = -(-lengths[axis] // parts)
+    return regular_chunks(shape, tuple(lengths))
+
+
+def regular_chunks(shape: tuple[int, ...], lengths: tuple[int, ...]) -> Chunks:
+    return tuple(
+        (length,) * (size // length) + (size % length,) * (size % length > 0)
+        for size, length in zip(shape, lengths, strict=True)
+    )

@@ -1,0 +1,66 @@
+"""Dask arrays. Their blocks come from their own graph, so shared steps run once in a pass."""
+
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+from dask.task_spec import Task, TaskRef
+from dask.typing import Key
+
+from daskfcm.block import Block, unmasked
+from daskfcm.errors import DaskFCMError
+from daskfcm.sources.base import Graph, Region, Source, numbered
+from daskfcm.sources.layer import require_numbers
+
+
+class DaskSource(Source):
+    """An array whose last axis holds the features."""
+
+    def __init__(
+        self, array: da.Array, weights: da.Array | np.ndarray | None, dims: tuple[str, ...]
+    ) -> None:
+        self.name, self.dims, self.dtype = "X", dims, array.dtype
+        require_numbers(array.dtype, self.name)
+        self._array = array.rechunk({array.ndim - 1: -1})
+        self.chunks = self._array.chunks[:-1]
+        self.features = numbered(array.shape[-1])
+        self._weights = None if weights is None else self._aligned(with_known_chunks(weights))
+
+    def _aligned(self, weights: da.Array) -> da.Array:
+        if weights.shape != self.shape:
+            raise DaskFCMError(
+                f"sample_weight has the shape {weights.shape}, but the rows of X have the shape "
+                f"{self.shape}. Give one weight for each row."
+            )
+        return weights.rechunk(self.chunks)
+
+    def read(self, region: Region) -> Block:
+        weights = None if self._weights is None else self._weights[region].compute()
+        return _block(self._array[region].compute(), weights)
+
+    def graph(self) -> tuple[Graph, list[Key]]:
+        graph: Graph = {}
+        inputs = []
+        for array in (self._array, self._weights):
+            if array is not None:
+                keys = array.__dask_keys__()
+                graph |= dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+                inputs.append([TaskRef(key) for key in flatten(keys)])
+        name = f"block-{uuid4().hex}"
+        tasks = [Task((name, i), _block, *refs) for i, refs in enumerate(zip(*inputs, strict=True))]
+        return graph | {task.key: task for task in tasks}, [task.key for task in tasks]
+
+
+def with_known_chunks(array: da.Array | np.ndarray) -> da.Array:
+    """The array, after one pass to count its rows if Dask does not know how many there are."""
+    lazy = da.asarray(array)
+    return lazy.copy().compute_chunk_sizes() if np.isnan(lazy.size) else lazy
+
+
+def _block(values: np.ndarray, weights: np.ndarray | None = None) -> Block:
+    if hasattr(values, "tocsr") or hasattr(values, "todense"):
+        raise DaskFCMError("X has sparse blocks. Make them dense first, with X.map_blocks.")
+    values = unmasked(values)
+    weights = None if weights is None else unmasked(weights).reshape(-1)
+    return Block(values.reshape(-1, values.shape[-1]), weights)

@@ -1,0 +1,94 @@
+"""One stored array, as a format's reader describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from daskfcm.block import Block, float_type
+from daskfcm.errors import DaskFCMError
+from daskfcm.sources.base import Residence
+
+_FILL_KEYS = ("_FillValue", "missing_value")
+_PACKING_KEYS = ("scale_factor", "add_offset", "_Unsigned")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`array` has a shape and a dtype, is indexed by a tuple of slices, and can be pickled."""
+
+    name: str
+    array: Any
+    dims: tuple[str, ...]
+    stored: tuple[int, ...] | None = None  # the stored chunks' shape; None if contiguous
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # CF: _FillValue, scale_factor, …
+    residence: Residence = "storage"
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.array.shape, strict=True))
+
+    @property
+    def stored_sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.stored or (1,) * len(self.dims), strict=True))
+
+    @property
+    def stored_bytes(self) -> int:
+        return prod(self.stored or ()) * self.array.dtype.itemsize
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the values that `read` gives."""
+        dtype = np.dtype(self.array.dtype)
+        require_numbers(dtype, self.name)
+        return self._unpacked(np.empty(0, dtype)).dtype if self._is_packed else dtype
+
+    def read(self, region: Mapping[str, slice], nodata: float | None = None) -> Block:
+        """Rows along the region's dimensions, repeated along those that this layer lacks.
+
+        `nodata` is missing as well as the layer's own fill value. Both are stored values.
+        """
+        values = np.asarray(self.array[tuple(region.get(dim, slice(None)) for dim in self.dims)])
+        fills = self._fills if nodata is None else self._fills | {nodata}
+        if self._is_packed or len(fills) > 1:
+            values, fills = self._unpacked(values, fills), set()
+
+        shape = tuple(part.stop - part.start for part in region.values())
+        shared = [self.dims.index(dim) for dim in region if dim in self.dims]
+        others = [axis for axis, dim in enumerate(self.dims) if dim not in region]
+        width = prod(values.shape[axis] for axis in others)
+        values = values.transpose(shared + others)
+        if len(shared) < len(region):
+            index = tuple(slice(None) if dim in self.dims else None for dim in region)
+            values = np.broadcast_to(values[index], shape + values.shape[len(shared) :])
+        return Block(values.reshape(prod(shape), width), nodata=next(iter(fills), np.nan))
+
+    @property
+    def _is_packed(self) -> bool:
+        return any(key in self.attrs for key in _PACKING_KEYS)
+
+    @property
+    def _fills(self) -> set[float]:
+        declared = (np.ravel(self.attrs[key]) for key in _FILL_KEYS if key in self.attrs)
+        return {float(fill) for fills in declared for fill in fills if fill == fill}
+
+    def _unpacked(self, values: np.ndarray, fills: set[float] | None = None) -> np.ndarray:
+        import xarray as xr
+
+        packing = {key: self.attrs[key] for key in _PACKING_KEYS if key in self.attrs}
+        stored = xr.Dataset({"values": (self.dims[: values.ndim], values, packing)})
+        result = xr.decode_cf(stored)["values"].to_numpy()
+        result = result.astype(float_type(result.dtype))
+        with np.errstate(over="ignore"):
+            result[np.isin(values, np.array([*(fills or ())], float_type(values.dtype)))] = np.nan
+        return result
+
+
+def require_numbers(dtype: np.dtype, name: str) -> None:
+    if dtype.kind not in "biuf":
+        raise DaskFCMError(
+            f"{name} holds values of type {dtype}, but features must be real numbers. "
+            "Convert it, or leave it out."
+        )
