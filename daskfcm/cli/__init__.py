@@ -1,0 +1,95 @@
+"""The command line: arguments and printing only. Heavy libraries load inside the commands."""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+from daskfcm import __version__
+from daskfcm.cli.flags import flags_for, given
+from daskfcm.errors import DaskFCMError
+from daskfcm.job.schema import Job, Output, Placement, Prediction
+from daskfcm.urls import redacted
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100})
+@click.version_option(__version__, prog_name="daskfcm")
+def commands() -> None:
+    """Fuzzy c-means for data of any size, on Dask, with results in Zarr."""
+
+
+@commands.command()
+@click.argument("job_file", metavar="JOB.yaml")
+@flags_for(Output, Placement)
+@as_json
+def run(job_file: str, as_json: bool, **flags: Any) -> None:
+    """Run a job file. Flags override what it says."""
+    from daskfcm.job.files import read_job
+
+    _run(read_job(job_file, given(flags)), as_json)
+
+
+@commands.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@flags_for(Job, required=("n_clusters", "output"))
+@as_json
+def fit(inputs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Cluster the input and store the result.
+
+    INPUT is a file, a URL, photo:china, or blobs:rows=1e9,features=4,clusters=8.
+    """
+    _run(Job.checked(given(flags) | {"input": inputs}), as_json)
+
+
+@commands.command()
+@click.argument("result")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@flags_for(Prediction, required=("output",))
+@as_json
+def predict(result: str, inputs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Assign new data to the clusters of a result."""
+    job = Prediction.checked(given(flags) | {"input": inputs})
+
+    from daskfcm.cli.progress import shown_progress
+    from daskfcm.job.running import run_prediction
+
+    with shown_progress() as progress:
+        run_prediction(result, job, progress)
+    _show(job.output, as_json)
+
+
+@commands.command()
+@click.argument("result")
+@as_json
+def show(result: str, as_json: bool) -> None:
+    """Summarise a result. Fails if it is unfinished."""
+    _show(result, as_json)
+
+
+def _run(job: Job, as_json: bool) -> None:
+    from daskfcm.cli.progress import shown_progress
+    from daskfcm.job.running import run_job
+
+    with shown_progress() as progress:
+        run_job(job, progress)
+    _show(job.output, as_json)
+
+
+def _show(result: str, as_json: bool) -> None:
+    from daskfcm.cli.summary import print_summary
+    from daskfcm.job.summary import summarise
+
+    print_summary(summarise(result), as_json)
+
+
+def main() -> None:
+    # Being told to stop unwinds as Ctrl-C does, which shuts the workers down.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands(prog_name="daskfcm")
+    except DaskFCMError as error:
+        click.echo(f"Error: {redacted(str(error))}", err=True)
+        sys.exit(1)

@@ -1,0 +1,56 @@
+"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from daskfcm.execution.progress import Progress
+from daskfcm.urls import redacted
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class _Lines(Progress):
+    def say(self, message: str) -> None:
+        click.echo(redacted(message), err=True)
+
+    def start(self, label: str) -> None:
+        self._label = label
+        self._started = self._reported = time.monotonic()
+
+    def advance(self, fraction: float) -> None:
+        now = time.monotonic()
+        if fraction == 1 or now - self._reported > _SECONDS_BETWEEN_LINES:
+            self._reported = now
+            self.say(f"{self._label}: {fraction:.0%} in {now - self._started:.1f} s")
+
+
+class _Bar(Progress):
+    def __init__(self, bar: Any) -> None:
+        self._bar = bar
+        self._task = bar.add_task("Starting", total=None)
+
+    def say(self, message: str) -> None:
+        self._bar.console.print(redacted(message), markup=False, highlight=False, soft_wrap=True)
+
+    def start(self, label: str) -> None:
+        self._bar.reset(self._task, description=label, total=1)
+
+    def advance(self, fraction: float) -> None:
+        self._bar.update(self._task, completed=fraction)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
+        yield _Bar(bar)

@@ -1,0 +1,109 @@
+"""Reading job files and cluster files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.job.schema import Job, Placement
+from daskfcm.options import ClusterConfig, listed
+from daskfcm.urls import absolute, is_generated, is_local
+
+_INIT_WORDS = ("auto", "k-means++")
+_CLUSTER_WORDS = ("threads", "local")
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, for the schema to read: to YAML, `007` is 7 and `no` is false."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = node.style is None and node.value.lower() in ("", "~", "null")
+        return None if is_null else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := _key(key.value)) in seen:
+                raise ValueError(f"line {key.start_mark.line + 1} sets '{key.value}' a second time")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def read_job(path: str, overrides: Mapping[str, Any]) -> Job:
+    """Paths in the file start at its folder. Those in `overrides` start at the current one."""
+    values = _read(path, _Loader)
+    if isinstance(values.get("cluster"), dict):  # options for other libraries need YAML's types
+        values["cluster"] = _read(path, yaml.SafeLoader)["cluster"]
+    values = _with_paths_from(os.path.dirname(path), values)
+    if "cluster" in overrides:
+        values |= {"workers": None, "memory_limit": None}
+    try:
+        return Job.checked(values | dict(overrides))
+    except DaskFCMError as error:
+        raise DaskFCMError(f"{path}: {error}") from None
+
+
+def cluster_config(placement: Placement, is_large: bool) -> ClusterConfig:
+    sizes = {"n_workers": placement.workers, "memory_limit": placement.memory_limit}
+    sizes = {name: value for name, value in sizes.items() if value is not None}
+    named = placement.cluster or ("local" if is_large or sizes else "threads")
+    config = named if isinstance(named, ClusterConfig) else _named_cluster(named)
+    if sizes and config.type != "local":
+        raise DaskFCMError(
+            "--workers and --memory-limit size a LocalCluster, but the job names another cluster. "
+            "Leave out one or the other."
+        )
+    return config.model_copy(update={"options": config.options | sizes})
+
+
+def _named_cluster(name: str) -> ClusterConfig:
+    if name.lower() in _CLUSTER_WORDS:
+        return ClusterConfig.checked({"type": name})
+    if _is_address(name):
+        return ClusterConfig(type="scheduler", options={"address": name})
+    values = _read(name, yaml.SafeLoader)
+    try:
+        return ClusterConfig.checked(values)
+    except DaskFCMError as error:
+        raise DaskFCMError(f"{name}: {error}") from None
+
+
+def _is_address(name: str) -> bool:
+    return not is_local(name) or (":" in name and name.rpartition(":")[2].isdigit())
+
+
+def _read(path: str, loader: Any) -> dict[str, Any]:
+    with blaming(f"Cannot read {path}"):
+        values = yaml.load(Path(path).read_bytes(), loader)
+    if not isinstance(values, dict):
+        raise DaskFCMError(f"{path} must hold lines of the form 'name: value'.")
+    return {_key(name): value for name, value in values.items() if value is not None}
+
+
+def _key(name: object) -> str:
+    """`Max-Iter` and `max iter` are `max_iter`."""
+    return str(name).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _with_paths_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:
+    def place(value: Any) -> Any:
+        is_path = isinstance(value, str) and not is_generated(value)
+        return absolute(value, folder) if is_path else value
+
+    placed = dict(values)
+    for name, value in values.items():
+        if name == "input":
+            placed[name] = [place(each) for each in listed(value)]
+        elif isinstance(value, str) and (
+            name == "output"
+            or (name == "init" and value.lower() not in _INIT_WORDS)
+            or (
+                name == "cluster" and value.lower() not in _CLUSTER_WORDS and not _is_address(value)
+            )
+            or (name in ("weights", "mask") and os.path.exists(place(value)))
+        ):
+            placed[name] = place(value)
+    return placed

@@ -1,0 +1,79 @@
+"""What a job is."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from daskfcm.options import (
+    ClusterConfig,
+    Number,
+    Options,
+    Parameters,
+    Selection,
+    Whole,
+    Word,
+    listed,
+    option,
+)
+
+
+class Placement(Options):
+    """Where the work runs."""
+
+    cluster: str | ClusterConfig | None = option(
+        None,
+        "'threads', 'local', a scheduler's address or a cluster file. By default small input "
+        "runs in this process, and large input on a LocalCluster.",
+        "'threads', 'local', an address such as tcp://host:8786, or a cluster file",
+        "FILE_OR_ADDRESS",
+    )
+    workers: Whole | None = option(
+        None, "Start a LocalCluster with this many workers.", "a whole number, 1 or more", "N", ge=1
+    )
+    memory_limit: str | None = option(
+        None, "Memory for each worker of a LocalCluster.", "a size such as 2GB", "SIZE"
+    )
+
+
+class Output(Options):
+    """Where the result goes, and what it holds."""
+
+    output: str = option(
+        ..., "The result store.", "a path or URL such as out.zarr", "OUT", min_length=1
+    )
+    store: Annotated[
+        str, Word, Field(pattern=r"^(memberships|labels|confidence|uint8|top:[1-9]\d{0,4})$")
+    ] = option(
+        "memberships",
+        "What to store for each row besides its label: all 'memberships', those as 'uint8', the "
+        "'top:K', the largest and the entropy ('confidence'), or nothing ('labels').",
+        "'memberships', 'uint8', 'top:K', 'confidence' or 'labels'",
+        "WHAT",
+    )
+    overwrite: bool = option(False, "Replace an existing result.", "true or false")
+
+
+class Prediction(Placement, Output, Selection):
+    """Applying a stored model to an input."""
+
+    input: Annotated[list[str], BeforeValidator(listed), Field(min_length=1)] = option(
+        ..., "The data.", "a path or URL, or a list of them"
+    )
+    feature_dim: str | None = Parameters.model_fields["feature_dim"]  # type: ignore[assignment]
+
+
+class Job(Prediction, Parameters):
+    """Fitting a model to an input, and storing both."""
+
+    init: Annotated[Literal["auto", "k-means++"], Word] | list[list[Number]] | str = option(  # type: ignore[assignment]
+        "auto",
+        "Starting centres: 'auto' searches for a good optimum, 'k-means++' does not, and a .npy "
+        "file or an earlier result gives them.",
+        "'auto', 'k-means++', a .npy file, a result, or a list of centres",
+        "HOW",
+    )
+
+    def parameters(self, init: Any) -> Parameters:
+        return Parameters.checked(
+            self.model_dump(include=set(Parameters.model_fields)) | {"init": init}
+        )

@@ -1,0 +1,1 @@
+"""The result store: its schema, and writing and reading it safely."""

@@ -1,0 +1,118 @@
+"""Writing the per-row arrays, in parallel and in whole chunks, and then the metadata."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import zarr
+from zarr.codecs import ZstdCodec
+
+from daskfcm.errors import DaskFCMError
+from daskfcm.sources.base import Chunks, Region, Source, regular_chunks
+from daskfcm.store.schema import RESERVED_DIMS, RowVariable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_PIECE_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A task reads a chunk of the input, and writes it as whole pieces, which are Zarr's chunks.
+
+    Two tasks that wrote parts of one Zarr chunk would lose each other's values.
+    """
+
+    chunk: tuple[int, ...]
+    piece: tuple[int, ...]
+
+    @classmethod
+    def of(cls, source: Source, n_clusters: int) -> "Tiling":
+        chunk = [max(lengths) for lengths in source.chunks]
+        piece = list(chunk)
+        # Rows' memberships can be far larger than the rows themselves.
+        most = max(_PIECE_BYTES // (4 * n_clusters), 1)
+        for axis, length in enumerate(chunk):
+            needed = min(-(-prod(piece) // most), length)
+            even = (parts for parts in range(needed, 4 * needed) if length % parts == 0)
+            parts = next(even, needed)
+            piece[axis] = -(-length // parts)
+            chunk[axis] = piece[axis] * parts
+            if piece[axis] > 1:
+                break
+        return cls(tuple(chunk), tuple(piece))
+
+    def chunks(self, source: Source) -> Chunks:
+        return regular_chunks(source.shape, self.chunk)
+
+    def pieces(self, region: Region) -> list[tuple[Region, Region]]:
+        """Each piece of a chunk: where it lies in the chunk, and where in the whole."""
+        axes = [
+            [
+                (slice(at - span.start, end - span.start), slice(at, end))
+                for at in range(span.start, span.stop, step)
+                for end in [min(at + step, span.stop)]
+            ]
+            for span, step in zip(region, self.piece, strict=True)
+        ]
+        return [
+            (tuple(s[0] for s in spans), tuple(s[1] for s in spans)) for spans in product(*axes)
+        ]
+
+
+def require_free_names(source: Source) -> None:
+    if taken := [dim for dim in source.dims if dim in RESERVED_DIMS]:
+        raise DaskFCMError(
+            f"The rows of {source.name} lie along a dimension named '{taken[0]}', which the result "
+            f"needs for itself. If it holds the features, pass --feature-dim {taken[0]}."
+        )
+
+
+def create_arrays(
+    url: str, source: Source, tiling: Tiling, variables: Sequence[RowVariable]
+) -> dict[str, zarr.Array]:
+    """Empty arrays under `url`. No group is made yet, so nothing opens them as a result."""
+    return {
+        variable.name: zarr.create_array(
+            f"{url}/{variable.name}",
+            shape=(*source.shape, *variable.extra.values()),
+            chunks=(*tiling.piece, *variable.extra.values()),
+            dimension_names=(*source.dims, *variable.extra),
+            dtype=variable.dtype,
+            fill_value=variable.fill,
+            # Floats hardly compress, so they get the fastest level that still shrinks runs of NaN.
+            compressors=ZstdCodec(level=-5 if variable.dtype == "float32" else 1, checksum=True),
+            attributes={"long_name": variable.meaning, **variable.attrs, **_links(source)},
+            config={"write_empty_chunks": True},
+        )
+        for variable in variables
+    }
+
+
+def _links(source: Source) -> dict[str, str]:
+    """The CF attributes that tie an array to its auxiliary coordinates and CRS."""
+    found = source.coordinates()
+    if found is None:
+        return {}
+    auxiliary = [str(name) for name in found.coords if name not in found.dims]
+    mappings = [name for name in auxiliary if "crs_wkt" in found[name].attrs]
+    mappings += [name for name in auxiliary if "grid_mapping_name" in found[name].attrs]
+    links = {"coordinates": " ".join(auxiliary), "grid_mapping": next(iter(mappings), "")}
+    return {key: value for key, value in links.items() if value}
+
+
+def write_metadata(
+    url: str, groups: Mapping[str, "xr.Dataset"], attributes: Mapping[str, Any]
+) -> None:
+    """Add each group's small arrays, and last the root attributes that make it a result."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")  # such as the marker
+        for name, dataset in groups.items():
+            dataset.to_zarr(url, group=name or None, mode="a", zarr_format=3, consolidated=False)
+        zarr.open_group(url, mode="r+").update_attributes(dict(attributes))
+        zarr.consolidate_metadata(url)
