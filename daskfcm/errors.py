@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class DaskFCMError(ValueError):
@@ -37,3 +39,14 @@ def blaming(subject: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise DaskFCMError(f"{subject}: {str(error) or type(error).__name__}") from error
+
+
+def optional(module: str, extra: str, purpose: str) -> Any:
+    """A module that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise DaskFCMError(
+            f"{purpose} needs {error.name or module}, which is not installed. In a clone of "
+            f'daskfcm, run: pip install ".[{extra}]"'
+        ) from error

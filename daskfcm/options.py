@@ -138,28 +138,3 @@ class Parameters(Options):
     random_state: Whole = option(
         0, "Seed for sampling and seeding.", "a whole number, 0 or more", "N", ge=0, lt=2**63
     )
-
-
-class Selection(Options):
-    """Which values of the input to use."""
-
-    variable: Names | None = option(
-        None, "The variables to use as features.", "names separated by commas", "A,B"
-    )
-    nodata: Annotated[float, BeforeValidator(_not_boolean)] | None = option(
-        None, "A value that means 'missing'.", "a number", "VALUE"
-    )
-    weights: str | None = option(
-        None, "A weight for each row.", "a variable or a file", "VARIABLE_OR_FILE"
-    )
-
-
-class ClusterConfig(Options):
-    """Where the work runs."""
-
-    type: Annotated[Literal["threads", "local", "scheduler"], Word] = option(
-        ..., "The kind of cluster.", "'threads', 'local' or 'scheduler'"
-    )
-    options: dict[str, Any] = option(
-        {}, "Passed to the class that starts or joins it.", "a mapping of names to values"
-    )

@@ -9,9 +9,9 @@ import dask.config
 from dask.utils import format_bytes, parse_bytes
 
 from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.execution.config import ClusterConfig
 from daskfcm.execution.machine import cpu_count, memory_size
 from daskfcm.execution.runners import Cluster, Runner, Threads
-from daskfcm.options import ClusterConfig
 
 # Below this, starting worker processes takes longer than the fit.
 LARGE_INPUT_BYTES = 2**31

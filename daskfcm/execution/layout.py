@@ -78,7 +78,7 @@ class Layout:
 
 def _require_visible(source: Source) -> None:
     # Zarr reads a folder that is not there as all zeros.
-    for path in filter(is_local, source.files):
+    for path in filter(is_local, source.files + source.staged):
         if not os.path.exists(path):
             raise DaskFCMError(
                 f"A worker cannot see {path}. Keep the input in place during the run, on storage "

@@ -41,7 +41,7 @@ def write_rows(
         tiling = Tiling.of(source, len(model.centers))
         with blaming(f"Cannot write {claim.url}"):
             arrays = create_arrays(f"{claim.url}/{group}".rstrip("/"), source, tiling, variables)
-        parts.append(_Part(model.matched_to(source), tiling, arrays))
+        parts.append(_Part(source, model.matched_to(source), tiling, arrays))
     chunks = [part.tiling.chunks(source) for part, source in zip(parts, data.sources, strict=True)]
     return data.rechunked(chunks).reduce(_Writing(claim, variables, parts), "Writing")
 
@@ -123,6 +123,7 @@ def _group_names(sources: Sequence[Source]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Part:
+    source: Source
     model: Model
     tiling: Tiling
     arrays: dict[str, zarr.Array]
@@ -149,6 +150,9 @@ class _Writing(Reduction[np.ndarray]):
                     part.arrays[variable.name][region] = values.reshape(
                         *shape, *variable.extra.values()
                     )
+        with blaming(f"Cannot copy the IDs of {part.source.name}"):
+            for name, values in part.source.read_ids(chunk.place.region).items():
+                part.arrays[name][chunk.place.region] = values
         return sizes
 
 

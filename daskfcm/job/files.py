@@ -8,9 +8,10 @@ from typing import Any
 import yaml
 
 from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.execution.config import ClusterConfig
 from daskfcm.job.schema import Job, Placement
-from daskfcm.options import ClusterConfig, listed
-from daskfcm.urls import absolute, is_generated, is_local
+from daskfcm.sources.selection import with_inputs_from
+from daskfcm.urls import absolute, is_local
 
 _INIT_WORDS = ("auto", "k-means++")
 _CLUSTER_WORDS = ("threads", "local")
@@ -89,21 +90,9 @@ def _key(name: object) -> str:
 
 
 def _with_paths_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:
-    def place(value: Any) -> Any:
-        is_path = isinstance(value, str) and not is_generated(value)
-        return absolute(value, folder) if is_path else value
-
-    placed = dict(values)
-    for name, value in values.items():
-        if name == "input":
-            placed[name] = [place(each) for each in listed(value)]
-        elif isinstance(value, str) and (
-            name == "output"
-            or (name == "init" and value.lower() not in _INIT_WORDS)
-            or (
-                name == "cluster" and value.lower() not in _CLUSTER_WORDS and not _is_address(value)
-            )
-            or (name in ("weights", "mask") and os.path.exists(place(value)))
-        ):
-            placed[name] = place(value)
+    placed = with_inputs_from(folder, values)
+    for name, words in {"output": (), "init": _INIT_WORDS, "cluster": _CLUSTER_WORDS}.items():
+        value = values.get(name)
+        if isinstance(value, str) and value.lower() not in words and not _is_address(value):
+            placed[name] = absolute(value, folder)
     return placed

@@ -2,8 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from dask.utils import format_bytes
@@ -17,30 +20,49 @@ from daskfcm.fit.saving import finish, load_fit, write_rows
 from daskfcm.job.files import cluster_config
 from daskfcm.job.schema import Job, Prediction
 from daskfcm.options import Parameters
-from daskfcm.sources.base import Source
+from daskfcm.sources.base import Scratch, Source
 from daskfcm.sources.opening import open_sources
 from daskfcm.store.destination import Destination
 from daskfcm.store.schema import row_variables
 from daskfcm.store.writer import require_free_names
-from daskfcm.urls import absolute, redacted
+from daskfcm.urls import absolute, filesystem, redacted
 
 
 def run_job(job: Job, progress: Progress) -> None:
     started = time.perf_counter()
     parameters = job.parameters(_starting_centers(job.init))
-    sources = open_sources(job.input, job, job.feature_dim)
-    check(sources, parameters)
-    _run(job, sources, parameters, lambda data: fit(data, parameters), progress, started)
+    with _staging(job.output) as scratch:
+        sources = open_sources(job, job.feature_dim, scratch)
+        check(sources, parameters)
+        _run(job, sources, parameters, lambda data: fit(data, parameters), progress, started)
 
 
 def run_prediction(result: str, job: Prediction, progress: Progress) -> None:
     started = time.perf_counter()
     fitted, parameters = load_fit(result)
-    sources = open_sources(job.input, job, job.feature_dim or parameters.feature_dim)
-    require_rows(sources)
-    for source in sources:
-        fitted.model.matched_to(source)
-    _run(job, sources, parameters, lambda _: fitted, progress, started, model=absolute(result))
+    wanted = fitted.model.features if fitted.model.has_feature_names else None
+    with _staging(job.output) as scratch:
+        sources = open_sources(job, job.feature_dim or parameters.feature_dim, scratch, wanted)
+        require_rows(sources)
+        for source in sources:
+            fitted.model.matched_to(source)
+        _run(job, sources, parameters, lambda _: fitted, progress, started, model=absolute(result))
+
+
+@contextmanager
+def _staging(output: str) -> Iterator[Scratch]:
+    root = f"{absolute(output)}.staging-{uuid4().hex[:8]}"
+    files, numbers = filesystem(root)[0], count()
+
+    def scratch() -> str:
+        files.makedirs(url := f"{root}/{next(numbers)}")
+        return url
+
+    try:
+        yield scratch
+    finally:
+        if files.exists(root):
+            files.rm(root, recursive=True)
 
 
 def _run(

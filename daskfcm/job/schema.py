@@ -2,19 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from daskfcm.execution.config import ClusterConfig
 from daskfcm.options import (
-    ClusterConfig,
     Number,
     Options,
     Parameters,
-    Selection,
     Whole,
     Word,
-    listed,
     option,
 )
+from daskfcm.sources.selection import Inputs
 
 
 class Placement(Options):
@@ -53,12 +52,9 @@ class Output(Options):
     overwrite: bool = option(False, "Replace an existing result.", "true or false")
 
 
-class Prediction(Placement, Output, Selection):
+class Prediction(Placement, Output, Inputs):
     """Applying a stored model to an input."""
 
-    input: Annotated[list[str], BeforeValidator(listed), Field(min_length=1)] = option(
-        ..., "The data.", "a path or URL, or a list of them"
-    )
     feature_dim: str | None = Parameters.model_fields["feature_dim"]  # type: ignore[assignment]
 
 

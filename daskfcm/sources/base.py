@@ -1,6 +1,7 @@
 """The interface that every input has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 Region = tuple[slice, ...]
 Chunks = tuple[tuple[int, ...], ...]
 Graph = dict[Key, Any]
+# Gives the URL of a new, empty folder that every worker can see, and that lasts as long as the run.
+Scratch = Callable[[], str]
 Residence = Literal["memory", "mapped", "storage"]
 
 # Constants, so that the chunks and with them the last bits of a result are the same everywhere.
@@ -36,6 +39,8 @@ class Source(ABC):
     has_feature_names: bool = False  # False if `features` only numbers them
     dtype: np.dtype
     files: tuple[str, ...] = ()  # absolute paths or URLs, which every worker must see
+    staged: tuple[str, ...] = ()  # copies in scratch folders, which every worker must see too
+    id_types: Mapping[str, np.dtype] = {}  # the columns that identify a row; `object` is text
     residence: Residence = "storage"  # "mapped": the system's page cache does the caching
     notes: tuple[str, ...] = ()  # choices made for the user, to be shown in the summary
 
@@ -54,6 +59,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, region: Region) -> Block:
         """The region's rows, in C order."""
+
+    def read_ids(self, region: Region) -> Mapping[str, np.ndarray]:
+        """The region's values of each column in `id_types`."""
+        return {}
 
     def coordinates(self) -> "xr.Dataset | None":
         """What places the rows in the world (coordinates, CRS), to be copied to the result."""

@@ -3,10 +3,10 @@
 import numpy as np
 
 from daskfcm.errors import DaskFCMError
-from daskfcm.options import Selection
 from daskfcm.sources.base import Region
 from daskfcm.sources.grid import Grid, default_dims
 from daskfcm.sources.layer import Layer
+from daskfcm.sources.selection import Selection
 
 
 class _MappedArray:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from importlib import import_module
 
 from daskfcm.errors import DaskFCMError, blaming
-from daskfcm.options import Selection
-from daskfcm.sources.base import Source
+from daskfcm.sources.base import Scratch, Source
 from daskfcm.sources.generated import Blobs, photograph
 from daskfcm.sources.grid import Grid, GridSource
+from daskfcm.sources.selection import Inputs, Selection
 from daskfcm.urls import absolute, filesystem, is_generated
 
 _GENERATORS: dict[str, Callable[[str], Source]] = {"blobs": Blobs, "photo": photograph}
@@ -18,9 +18,13 @@ _READERS = {".npy": "npy", ".zarr": "zarr_store"}
 
 
 def open_sources(
-    inputs: Sequence[str], selection: Selection, feature_dim: str | None
+    inputs: Inputs,
+    feature_dim: str | None,
+    scratch: Scratch,
+    wanted: Sequence[str] | None = None,
 ) -> list[Source]:
-    return [_open_source(location, selection, feature_dim) for location in inputs]
+    """`wanted` names the features of the model that will be applied, if it knows them."""
+    return [_open_source(location, inputs, feature_dim) for location in inputs.input]
 
 
 def _open_source(location: str, selection: Selection, feature_dim: str | None) -> Source:

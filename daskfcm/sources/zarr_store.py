@@ -6,9 +6,9 @@ import zarr
 from zarr.storage import LocalStore, MemoryStore
 
 from daskfcm.errors import DaskFCMError, listing, suggestion
-from daskfcm.options import Selection
 from daskfcm.sources.grid import Grid, default_dims
 from daskfcm.sources.layer import Layer
+from daskfcm.sources.selection import Selection
 
 
 def open_grid(url: str, selection: Selection) -> Grid:

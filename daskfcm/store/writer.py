@@ -76,7 +76,18 @@ def create_arrays(
     url: str, source: Source, tiling: Tiling, variables: Sequence[RowVariable]
 ) -> dict[str, zarr.Array]:
     """Empty arrays under `url`. No group is made yet, so nothing opens them as a result."""
-    return {
+    ids = {
+        name: zarr.create_array(
+            f"{url}/{name}",
+            shape=source.shape,
+            chunks=tiling.chunk,
+            dimension_names=source.dims,
+            dtype=str if dtype.kind == "O" else dtype,
+            compressors=ZstdCodec(level=1, checksum=True),
+        )
+        for name, dtype in source.id_types.items()
+    }
+    return ids | {
         variable.name: zarr.create_array(
             f"{url}/{variable.name}",
             shape=(*source.shape, *variable.extra.values()),
@@ -96,11 +107,10 @@ def create_arrays(
 def _links(source: Source) -> dict[str, str]:
     """The CF attributes that tie an array to its auxiliary coordinates and CRS."""
     found = source.coordinates()
-    if found is None:
-        return {}
-    auxiliary = [str(name) for name in found.coords if name not in found.dims]
-    mappings = [name for name in auxiliary if "crs_wkt" in found[name].attrs]
-    mappings += [name for name in auxiliary if "grid_mapping_name" in found[name].attrs]
+    coords: Any = {} if found is None else found.coords
+    others = {str(name): coords[name].attrs for name in coords if name not in source.dims}
+    mappings = [name for name in others if {"crs_wkt", "grid_mapping_name"} & {*others[name]}]
+    auxiliary = [*others, *source.id_types]
     links = {"coordinates": " ".join(auxiliary), "grid_mapping": next(iter(mappings), "")}
     return {key: value for key, value in links.items() if value}
 
