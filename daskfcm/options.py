@@ -138,3 +138,7 @@ class Parameters(Options):
     random_state: Whole = option(
         0, "Seed for sampling and seeding.", "a whole number, 0 or more", "N", ge=0, lt=2**63
     )
+
+    @property
+    def most_clusters(self) -> int:
+        return self.n_clusters

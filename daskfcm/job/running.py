@@ -78,7 +78,7 @@ def _run(
         require_free_names(source)
     inputs = [file for source in sources for file in source.files] + ([model] if model else [])
     destination = Destination(absolute(job.output), job.overwrite, inputs)
-    variables = row_variables(job.store, parameters.n_clusters)
+    variables = row_variables(job.store, parameters)
     n_rows, nbytes = sum(s.n_rows for s in sources), sum(s.nbytes for s in sources)
     output_bytes = n_rows * sum(variable.row_bytes for variable in variables)
     config = cluster_config(job, is_large=max(nbytes, output_bytes) > LARGE_INPUT_BYTES)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from daskfcm.options import Parameters
+
 FORMAT_VERSION = 1
 RESERVED_DIMS = ("cluster", "feature", "rank")
 _BYTE_STEPS = 254  # 255 marks a row that is left out
@@ -32,8 +34,9 @@ class RowVariable:
         return np.dtype(self.dtype).itemsize * int(np.prod([*self.extra.values()]))
 
 
-def row_variables(store: str, n_clusters: int) -> list[RowVariable]:
+def row_variables(store: str, parameters: Parameters) -> list[RowVariable]:
     """The variables that a choice of `store` asks for."""
+    n_clusters = parameters.most_clusters
     kind, _, count = store.partition(":")
     whole = "int8" if n_clusters <= 128 else "int16"
     clusters, ranks = {"cluster": n_clusters}, {"rank": min(int(count or 1), n_clusters)}
