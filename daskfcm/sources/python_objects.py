@@ -1,7 +1,7 @@
 """What Python callers pass: NumPy, Dask and Zarr arrays."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ def as_input(
     *,
     as_array: Callable[[Any], np.ndarray],
     counts_rows: bool,
+    wanted: Sequence[str] | None = None,
 ) -> Input:
     """`as_array` converts any other object. Dask's chunks are sized only if `counts_rows`."""
     if _is(data, "dask.array", "Array"):

@@ -1,0 +1,1 @@
+"""A result in the formats of other tools: one file for each, behind `exporting.export`."""
