@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -21,13 +22,16 @@ from daskfcm.block import Block
 from daskfcm.errors import DaskFCMWarning
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.runners import active_runner
+from daskfcm.fit import scoring
 from daskfcm.fit.fitting import Fit, check, fit
 from daskfcm.fit.model import Model
-from daskfcm.fit.prediction import applied_lazily, applied_now, objective
+from daskfcm.fit.neighbourhoods import as_seen
+from daskfcm.fit.prediction import applied_lazily, applied_now
 from daskfcm.options import Parameters
 from daskfcm.sources.python_objects import Input, as_input
 
 _DEFAULTS = Parameters()
+_VARIANT_ATTRIBUTES = ("noise_distance", "covariances", "gamma")
 
 
 class _NotConverged(DaskFCMWarning, ConvergenceWarning):
@@ -47,7 +51,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     Attributes
     ----------
     cluster_centers_ : clusters × features, in the input's units.
-    labels_ : each row's nearest cluster, or -1 if the row was left out.
+    labels_ : each row's nearest cluster, -1 if the row was left out, or -2 for noise.
+    n_clusters_ : their number, which was chosen if `n_clusters` gave several.
+    candidates_ : in that case, a dict of validity indices for each.
+    noise_distance_, covariances_, gamma_ : what the variant estimated, if it has these.
     m_ : the fuzzifier that was used.
     objective_ : Σ w·uᵐ·d² at the centres.
     n_iter_ : centre updates from full passes.
@@ -58,7 +65,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def __init__(
         self,
-        n_clusters: int = _DEFAULTS.n_clusters,
+        n_clusters: int | str | Iterable[int] = _DEFAULTS.n_clusters,
         *,
         m: float | str = _DEFAULTS.m,
         init: Any = _DEFAULTS.init,
@@ -69,6 +76,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         missing: str = _DEFAULTS.missing,
         feature_dim: str | None = _DEFAULTS.feature_dim,
         variant: str = _DEFAULTS.variant,
+        noise_distance: float | None = _DEFAULTS.noise_distance,
+        spatial_weight: float = _DEFAULTS.spatial_weight,
+        window: int = _DEFAULTS.window,
+        eta: float | None = _DEFAULTS.eta,
+        typicality_weight: float = _DEFAULTS.typicality_weight,
+        criterion: str = _DEFAULTS.criterion,
         random_state: int | np.random.RandomState | None = _DEFAULTS.random_state,
     ) -> None:
         self.n_clusters = n_clusters
@@ -81,14 +94,20 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.missing = missing
         self.feature_dim = feature_dim
         self.variant = variant
+        self.noise_distance = noise_distance
+        self.spatial_weight = spatial_weight
+        self.window = window
+        self.eta = eta
+        self.typicality_weight = typicality_weight
+        self.criterion = criterion
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is ignored."""
         parameters = self._parameters()
-        given = self._input(X, sample_weight, counts_rows=True)
+        given = self._input(X, sample_weight, parameters, counts_rows=True)
         check([given.source], parameters)
-        result = fit(Dataset([given.source], active_runner()), parameters)
+        result = fit(Dataset([given.source], active_runner()), parameters, for_store=False)
         self._adopt(result)
         self.labels_ = self._apply(Model.labels, given, "labels")
         for index, message in enumerate(result.warnings):
@@ -108,11 +127,21 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """Distances to the centres, rows × clusters, after any standardising."""
         return self._apply(Model.distances, self._fitted_input(X), "distances")
 
+    def predict_typicality(self, X: Any) -> Any:
+        """How typical each row is of each cluster, from 0 to 1. For "pcm" and "pfcm"."""
+        return self._apply(Model.typicalities, self._fitted_input(X), "typicalities")
+
+    def validity(self, X: Any, sample_weight: Any = None) -> dict[str, float | None]:
+        """The validity indices of the model on X, by name."""
+        return scoring.validity(*self._on(X, sample_weight))
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective on X, so that higher is better."""
-        check_is_fitted(self)
-        source = self._input(X, sample_weight, counts_rows=True).source
-        return -objective(self._model.matched_to(source), Dataset([source], active_runner()))
+        return -scoring.objective(*self._on(X, sample_weight))
+
+    def _on(self, X: Any, weights: Any) -> tuple[Model, Dataset]:
+        source = self._fitted_input(X, weights, counts_rows=True).source
+        return self._model.matched_to(source), Dataset([source], active_runner())
 
     def _parameters(self) -> Parameters:
         values = self.get_params()
@@ -123,7 +152,13 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _adopt(self, result: Fit) -> None:
         model = self._model = result.model
         self.cluster_centers_ = model.centers
-        self.m_ = model.m
+        self.n_clusters_ = len(model.centers)
+        self.candidates_ = result.candidates
+        for name in _VARIANT_ATTRIBUTES:
+            self.__dict__.pop(f"{name}_", None)
+            if hasattr(model.variant, name):
+                setattr(self, f"{name}_", getattr(model.variant, name))
+        self.m_ = model.variant.m
         self.objective_ = result.objective
         self.n_iter_ = result.n_iter
         self.n_passes_ = result.n_passes
@@ -135,15 +170,32 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if model.has_feature_names:
             self.feature_names_in_ = np.array(model.features, object)
 
-    def _input(self, X: Any, weights: Any, counts_rows: bool) -> Input:
+    def _input(
+        self,
+        X: Any,
+        weights: Any,
+        parameters: Parameters,
+        counts_rows: bool,
+        wanted: tuple[str, ...] | None = None,
+    ) -> Input:
         def as_array(values: Any) -> np.ndarray:
             return check_array(values, ensure_all_finite=False, estimator=self, input_name="X")
 
-        return as_input(X, weights, self.feature_dim, as_array=as_array, counts_rows=counts_rows)
+        given = as_input(
+            X,
+            weights,
+            parameters.feature_dim,
+            as_array=as_array,
+            counts_rows=counts_rows,
+            wanted=wanted,
+        )
+        return replace(given, source=as_seen(given.source, parameters))
 
-    def _fitted_input(self, X: Any) -> Input:
+    def _fitted_input(self, X: Any, weights: Any = None, counts_rows: bool = False) -> Input:
         check_is_fitted(self)
-        return self._input(X, None, counts_rows=False)
+        model = self._model
+        wanted = model.features if model.has_feature_names else None
+        return self._input(X, weights, model.parameters, counts_rows, wanted)
 
     def _apply(self, method: Callable[[Model, Block], np.ndarray], given: Input, name: str) -> Any:
         function = partial(method, self._model.matched_to(given.source))

@@ -1,5 +1,6 @@
 """Every option, declared once for Python, job files and the command line."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from daskfcm.errors import DaskFCMError, suggestion
 
 MOST_CLUSTERS = 10_000
+MOST_CANDIDATES = 100
 MOST_FEATURES = 100_000
 
 
@@ -15,7 +17,7 @@ def _plain(value: Any) -> Any:
     """Arrays and NumPy scalars as Python's own types."""
     if hasattr(value, "__array__"):
         return value.__array__().tolist()
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value
 
 
 def _not_boolean(value: Any) -> Any:
@@ -31,6 +33,14 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else listed(value)
 
 
+def _counts(value: Any) -> Any:
+    if isinstance(value, str) and (
+        span := re.fullmatch(r" *(\d{1,6}) *(?:\.\.|-) *(\d{1,6}) *", value)
+    ):
+        return list(range(int(span[1]), int(span[2]) + 1))
+    return _split(value) if isinstance(value, str) and "," in value else value
+
+
 def listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -38,6 +48,7 @@ def listed(value: Any) -> Any:
 Word = BeforeValidator(_folded)
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
+Count = Annotated[Whole, Field(ge=1, le=MOST_CLUSTERS)]
 Names = Annotated[list[str], BeforeValidator(_split)]
 
 
@@ -83,13 +94,14 @@ class Options(BaseModel):
 class Parameters(Options):
     """What to fit."""
 
-    n_clusters: Whole = option(
+    n_clusters: Annotated[
+        Count | Annotated[list[Count], Field(min_length=1, max_length=MOST_CANDIDATES)],
+        BeforeValidator(_counts),
+    ] = option(
         8,
-        "Number of clusters.",
-        f"a whole number from 1 to {MOST_CLUSTERS:,}",
+        "Number of clusters, or several to choose among: 2..12 or 4,6,8.",
+        f"a whole number from 1 to {MOST_CLUSTERS:,}, or up to {MOST_CANDIDATES} of them: 2..12",
         "N",
-        ge=1,
-        le=MOST_CLUSTERS,
     )
     m: Annotated[Literal["auto"] | Annotated[Number, Field(gt=1)], Word] = option(
         "auto",
@@ -134,11 +146,69 @@ class Parameters(Options):
     feature_dim: str | None = option(
         None, "The dimension that holds the features.", "the name of a dimension", "DIM"
     )
-    variant: Annotated[Literal["fcm"], Word] = option("fcm", "The model.", "'fcm'", "NAME")
+    variant: Annotated[Literal["fcm", "noise", "spatial", "gk", "pcm", "pfcm", "cosine"], Word] = (
+        option(
+            "fcm",
+            "The model: fcm, noise, spatial, gk, pcm, pfcm or cosine.",
+            "'fcm', 'noise', 'spatial', 'gk', 'pcm', 'pfcm' or 'cosine'",
+            "NAME",
+        )
+    )
+    noise_distance: Annotated[Number, Field(gt=0, lt=1e150)] | None = option(
+        None,
+        "noise: a row further than this from every centre is noise. Estimated by default.",
+        "a number above 0",
+        "DELTA",
+    )
+    spatial_weight: Number = option(
+        1.0,
+        "spatial: the weight of a cell's neighbourhood beside the cell's own.",
+        "a number from 0 to 1,000",
+        "ALPHA",
+        ge=0,
+        le=1000,
+    )
+    window: Whole = option(
+        3, "spatial: the neighbourhood's width in cells.", "odd, from 3 to 51", "N", ge=3, le=51
+    )
+    eta: Annotated[Number, Field(gt=1, le=100)] | None = option(
+        None, "pcm, pfcm: the typicalities' fuzzifier. m by default.", "a number above 1", "ETA"
+    )
+    typicality_weight: Number = option(
+        1.0,
+        "pfcm: the weight of typicalities beside memberships.",
+        "a number above 0, up to 1,000",
+        "B",
+        gt=0,
+        le=1000,
+    )
+    criterion: Annotated[
+        Literal[
+            "fuzzy_silhouette",
+            "xie_beni",
+            "kwon",
+            "fukuyama_sugeno",
+            "partition_coefficient",
+            "modified_partition_coefficient",
+            "partition_entropy",
+        ],
+        Word,
+    ] = option(
+        "fuzzy_silhouette",
+        "The validity index that chooses among several numbers of clusters.",
+        "'fuzzy_silhouette', 'xie_beni', 'kwon', 'fukuyama_sugeno', 'partition_coefficient', "
+        "'modified_partition_coefficient' or 'partition_entropy'",
+        "INDEX",
+    )
     random_state: Whole = option(
         0, "Seed for sampling and seeding.", "a whole number, 0 or more", "N", ge=0, lt=2**63
     )
 
     @property
+    def candidates(self) -> list[int]:
+        """The numbers of clusters to fit, in order."""
+        return sorted(set(listed(self.n_clusters)))
+
+    @property
     def most_clusters(self) -> int:
-        return self.n_clusters
+        return self.candidates[-1]

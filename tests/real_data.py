@@ -42,5 +42,5 @@ def case_rows(shared, case):
     X = X[np.isfinite(X).all(axis=1)]
     if "standardised" in case["data"]["preparation"]:
         X = (X - X.mean(axis=0)) / X.std(axis=0)
-    assert X.shape == (case["n"], case["features"])
+    assert X.shape == (case["n"], len(case["centers"][0]))
     return X, 1 + 0.5 * (np.arange(len(X)) % 5) if case.get("weights") else None

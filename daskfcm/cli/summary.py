@@ -13,6 +13,16 @@ from daskfcm.errors import listing
 
 _MOST_CLUSTERS_SHOWN = 40
 _LONGEST_NAME = 20
+_CONSTANTS = ("noise_distance", "spatial_weight", "eta", "typicality_weight")
+_INDICES = {
+    "fuzzy_silhouette": "silhouette",
+    "xie_beni": "Xie-Beni",
+    "partition_coefficient": "PC",
+    "modified_partition_coefficient": "MPC",
+    "partition_entropy": "entropy",
+    "kwon": "Kwon",
+    "fukuyama_sugeno": "Fukuyama-Sugeno",
+}
 
 
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:
@@ -20,7 +30,7 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         click.echo(json.dumps(summary, indent=2))
         return
     width = max(shutil.get_terminal_size((100, 24)).columns, 60)
-    for line in (*_facts(summary), "", *_clusters(summary, width)):
+    for line in (*_facts(summary), "", *_clusters(summary, width), *_candidates(summary)):
         click.echo(line)
     for kind, key in (("Warning", "warnings"), ("Note", "advice")):
         for text in summary[key] if key == "warnings" or not summary["predicted_with"] else ():
@@ -35,14 +45,24 @@ def _facts(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Input      {note}"
     if groups := summary["groups"]:
         yield f"Groups     {listing(groups)}"
-    yield f"Rows       {summary['n_used']:,} used, {summary['n_left_out']:,} left out"
+    noise = f" ({summary['n_noise']:,} of them noise)" if summary["variant"] == "noise" else ""
+    yield f"Rows       {summary['n_used']:,} used{noise}, {summary['n_left_out']:,} left out"
+    if summary["variant"] != "fcm":
+        constants = (f"{name} = {summary[name]:.6g}" for name in _CONSTANTS if name in summary)
+        yield f"Variant    {', '.join([summary['variant'], *constants])}"
     if summary["predicted_with"]:
         yield f"Model      {summary['predicted_with']}, m = {summary['m']:g}"
     else:
         state = "converged" if summary["converged"] else "NOT converged"
+        if summary["choice"]:
+            yield f"Clusters   {len(summary['sizes'])} ({summary['choice']})"
         yield f"m          {summary['m']:g} ({summary['m_reason']})"
         yield f"Fit        {state} after {summary['n_passes']} passes over the data"
         yield f"Objective  {summary['objective']:.9g}"
+        shown = list(_INDICES.items())[:3]
+        yield "Validity   " + ", ".join(
+            f"{label} {_index(summary['indices'][name])}" for name, label in shown
+        )
     yield f"Time       {summary['seconds']:.1f} s"
 
 
@@ -60,9 +80,7 @@ def _clusters(summary: dict[str, Any], width: int) -> Iterator[str]:
         if sum(max(map(len, each)) + 2 for each in (*columns, column)) > width + 2:
             break
         columns.append(column)
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        yield "  ".join(cell.rjust(size) for cell, size in zip(row, widths, strict=True))
+    yield from _aligned(columns)
 
     hidden = {
         "features": len(summary["features"]) - (len(columns) - n_fixed),
@@ -70,6 +88,39 @@ def _clusters(summary: dict[str, Any], width: int) -> Iterator[str]:
     }
     if more := " and ".join(f"{count:,} more {kind}" for kind, count in hidden.items() if count):
         yield f"({more}: see --json)"
+
+
+def _candidates(summary: dict[str, Any]) -> Iterator[str]:
+    if summary["predicted_with"] or not (rows := summary["candidates"]):
+        return
+    columns = [
+        ["clusters", *(str(row["n_clusters"]) for row in rows)],
+        *([label, *(_index(row[name]) for row in rows)] for name, label in _INDICES.items()),
+    ]
+    remarks = ["", *(_remark(row, len(summary["sizes"])) for row in rows)]
+    yield ""
+    for line, remark in zip(_aligned(columns), remarks, strict=True):
+        yield f"{line}  {remark}".rstrip()
+    yield f"For another N: daskfcm predict {summary['result']}/candidates/N INPUT -o OUT"
+
+
+def _remark(row: dict[str, Any], chosen: int) -> str:
+    remarks = {
+        "chosen": row["n_clusters"] == chosen,
+        "centres merged": row["merged"],
+        "not converged": not row["converged"],
+    }
+    return ", ".join(filter(remarks.get, remarks))
+
+
+def _index(value: float | None) -> str:
+    return "-" if value is None else f"{value:#.4g}".rstrip(".")
+
+
+def _aligned(columns: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        yield "  ".join(cell.rjust(size) for cell, size in zip(row, widths, strict=True))
 
 
 def _heading(name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from daskfcm.errors import listing
+from daskfcm.fit.preparing import scales_rows
 from daskfcm.fit.survey import Survey
 from daskfcm.kernels.frame import Frame
 from daskfcm.options import Parameters
@@ -21,7 +22,7 @@ _OUTLIER_SHARE = 0.01  # of the size that clusters would have if they were equal
 def reason_for_m(outcome: Outcome, parameters: Parameters) -> str:
     if parameters.m != "auto":
         return "as given"
-    if outcome.m == LADDER[0]:
+    if outcome.variant.m == LADDER[0]:
         return "the usual value; the centres stay apart at it"
     return f"lowered from {LADDER[0]:g}, because centres merge at larger values"
 
@@ -34,11 +35,16 @@ def warnings_about(outcome: Outcome, parameters: Parameters) -> Iterator[str]:
         )
     if outcome.n_merged:
         remedy = "Ask for fewer clusters."
-        if outcome.safe_m is not None:
+        if parameters.variant in ("pcm", "pfcm"):
+            remedy = (
+                "Typicalities draw centres to the densest region: ask for fewer clusters, or use "
+                "variant='pfcm' with a small typicality_weight."
+            )
+        elif outcome.safe_m is not None:
             remedy = f"They stay apart at m = {outcome.safe_m:g}: use that, or m='auto'."
         yield (
-            f"{outcome.n_merged} of the {parameters.n_clusters} centres merged with another at "
-            f"m = {outcome.m:g}, so their clusters mean little. {remedy}"
+            f"{outcome.n_merged} of the {len(outcome.solution.centers)} centres merged with "
+            f"another at m = {outcome.variant.m:g}, so their clusters mean little. {remedy}"
         )
     if empty := np.flatnonzero(~outcome.solution.statistics.weights.any(axis=1)).tolist():
         yield (
@@ -56,16 +62,17 @@ def advice_on_data(
     outcome: Outcome,
 ) -> Iterator[str]:
     deviations = np.sqrt(found.moments.variance)
-    if not parameters.standardize:
+    if not (parameters.standardize or parameters.variant in ("gk", "cosine")):
         yield from _unequal_scales(source.features, deviations)
     if constant := [source.features[j] for j in np.flatnonzero(deviations == 0)]:
         yield (
             f"These features are constant and have no effect: {listing(constant)}. Choose the "
             "features with --columns, --exclude or --variable."
         )
-    if len(source.dims) > 1 and parameters.standardize != "rows":
+    if len(source.dims) > 1 and not scales_rows(parameters):
         yield from _background(frame, sample)
-    yield from _outliers(outcome)
+    if parameters.variant in ("fcm", "spatial", "gk"):
+        yield from _outliers(outcome)
 
 
 def _unequal_scales(features: tuple[str, ...], deviations: np.ndarray) -> Iterator[str]:
@@ -85,7 +92,7 @@ def _background(frame: Frame, sample: Sample) -> Iterator[str]:
     others = np.delete(sample.weights, commonest)
     if share < _BACKGROUND_SHARE or not len(others) or sample.weights[commonest] < 5 * others.max():
         return
-    row = sample.rows[commonest]
+    row = sample.rows[commonest, : len(frame.origin)]
     values = frame.leave(row.astype(float))
     slack = 1e-6 * np.abs(row / frame.scale).max()  # the frame's rounding
     if np.ptp(values) <= 2 * slack:
@@ -110,6 +117,6 @@ def _outliers(outcome: Outcome) -> Iterator[str]:
     if tiny := np.flatnonzero(is_tiny).tolist():
         yield (
             f"Cluster {listing(tiny)} {'is' if len(tiny) == 1 else 'are each'} spent on a few "
-            "remote rows. If those are faults in the data, leave them out with --nodata or "
-            "--mask; if they are real, ask for more clusters."
+            "remote rows. To set such rows aside, use --variant noise; if they matter, ask for "
+            "more clusters."
         )

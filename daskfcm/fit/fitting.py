@@ -1,26 +1,34 @@
 """One fit, from a dataset to a model. The estimator and the command line both come here."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from daskfcm.block import float_type
-from daskfcm.errors import DaskFCMError, listing
 from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.reduction import Reduction
+from daskfcm.fit.checks import check, least_weight_exponent, require_rows
+from daskfcm.fit.choosing import choose, doubts
 from daskfcm.fit.diagnoses import advice_on_data, reason_for_m, warnings_about
 from daskfcm.fit.model import Model
-from daskfcm.fit.passes import Answerer, as_sample
+from daskfcm.fit.passes import Asker, Reads, SharedPass, as_sample
+from daskfcm.fit.preview import Preview, preview
+from daskfcm.fit.profile import Profiling
 from daskfcm.fit.scaling import choose_frame
 from daskfcm.fit.survey import Survey, survey
-from daskfcm.kernels.frame import Frame
-from daskfcm.options import MOST_FEATURES, Parameters
-from daskfcm.solver.alternation import drive
+from daskfcm.fit.validity import Indices, Sums, validity_indices
+from daskfcm.kernels.statistics import Statistics
+from daskfcm.kernels.tally import Tally
+from daskfcm.options import Parameters
+from daskfcm.solver.driving import drive, relay, together
+from daskfcm.solver.fuzzifier import LADDER
+from daskfcm.solver.sample import projection
 from daskfcm.solver.search import search_size
-from daskfcm.solver.solve import Solver
-from daskfcm.sources.base import Source
+from daskfcm.solver.solve import Outcome, Solver
+from daskfcm.variants import VARIANTS
 
-_TYPICAL_VALUES = 2**15  # enough rows for a rough median
+__all__ = ["Fit", "check", "fit", "require_rows"]
 
 
 @dataclass(frozen=True)
@@ -33,114 +41,171 @@ class Fit:
     m_reason: str
     warnings: list[str]  # the result is unlikely to be what was wanted
     advice: list[str]  # the data has a trait that an option deals with
+    indices: Indices | None = None  # known once a pass has profiled the clusters
+    # If several numbers of clusters were fitted: a row for each, and why this one won.
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    choice: str | None = None
+    # The rest is not restored from a store.
+    merged: bool = False
+    rivals: tuple["Fit", ...] = ()
+    sums: Sums | None = None
+    sizes: np.ndarray | None = None
+    n_noise: int = 0
+    history: tuple[float, ...] = ()
+    preview: Preview | None = None
 
 
-def require_rows(sources: list[Source]) -> None:
-    for source in sources:
-        if not source.n_rows or not source.features:
-            raise DaskFCMError(
-                f"{source.name} is empty: {source.n_rows} rows × {len(source.features)} features."
-            )
-
-
-def check(sources: list[Source], parameters: Parameters) -> None:
-    """Refuse what can be refused before any data is read."""
-    require_rows(sources)
-    first, n_clusters = sources[0], parameters.n_clusters
-    n_rows, n_features = sum(source.n_rows for source in sources), len(first.features)
-    for source in sources:
-        if source.features != first.features:
-            raise DaskFCMError(
-                f"{source.name} has the features {listing(source.features)}, but {first.name} has "
-                f"{listing(first.features)}. Inputs that are fitted together need the same ones."
-            )
-    transposed = (
-        f"It has {n_features:,} feature(s); if rows and features are transposed, swap them."
-    )
-    if n_rows < n_clusters:
-        raise DaskFCMError(
-            f"{first.name} has {n_rows:,} sample(s), too few for {n_clusters:,} clusters. "
-            f"{transposed} Otherwise ask for fewer clusters."
-        )
-    if n_features > MOST_FEATURES:
-        raise DaskFCMError(f"{first.name} is past the limit of {MOST_FEATURES:,}. {transposed}")
-    if _least_weight_exponent(parameters) < -900:
-        raise DaskFCMError(
-            f"m = {parameters.m:g} is so large that every uᵐ would round to zero. Values from 1.1 "
-            "to 3 are usual."
-        )
-    if isinstance(init := parameters.init, list):
-        if len(init) != n_clusters or {len(row) for row in init} != {n_features}:
-            raise DaskFCMError(
-                f"init has {len(init)} rows of {len(init[0]) if init else 0} values, but must be "
-                f"{n_clusters} clusters × {n_features} features."
-            )
-        if len(set(map(tuple, init))) < n_clusters:
-            raise DaskFCMError("init has equal centres, which would never part. Make them differ.")
-
-
-def fit(data: Dataset, parameters: Parameters) -> Fit:
-    """Call `check` first."""
+def fit(data: Dataset, parameters: Parameters, for_store: bool = True) -> Fit:
+    """Call `check` first. A fit `for_store` gathers what the store's profile needs."""
     data.hold_if_small()
-    source = data.sources[0]
-    found = survey(data, parameters)
-    variance = found.moments.variance
-    scale = np.ones_like(variance)
-    if parameters.standardize is True:
-        np.sqrt(variance, out=scale, where=variance > 0)
-    spread = math.sqrt((variance / scale**2).sum())
-    frame, unit = _frame(data, parameters, found, scale, spread)
+    fitter = _Fitter(data, parameters, survey(data, parameters), for_store)
 
-    sample = as_sample(found.sample, frame).distinct()
-    given = frame.enter(np.array(parameters.init)) if isinstance(parameters.init, list) else None
-    tolerance = parameters.tol * (spread / unit or 1)
-    solver = Solver(sample, not found.threshold, given, tolerance, parameters)
-    n_remote = max(min(search_size(parameters.n_clusters), len(found.sample)) // 2, 1)
-    answer = Answerer(
-        data, frame, parameters.standardize, parameters.random_state, n_remote, found.threshold
+    def read(parts: tuple[Reduction[Any], ...]) -> tuple[Any, ...]:
+        return data.reduce(SharedPass(parameters, parts), f"Pass {data.n_passes + 1}")
+
+    drive(together([fitter.find_enough_rows(c) for c in parameters.candidates]), read)
+    m = fitter.shared_m()
+    fits = drive(together([fitter.solve(c, m) for c in parameters.candidates]), read)
+    best = replace(
+        fits[0] if len(fits) == 1 else _best(fits, fitter.few_rows), n_passes=data.n_passes
     )
-    outcome = drive(solver.solve(), answer)
-
-    solution = outcome.solution
-    model = Model(
-        centers=frame.leave(solution.centers),
-        m=outcome.m,
-        mean=found.moments.mean,
-        scale=scale,
-        standardize=parameters.standardize,
-        partial=frame.partial,
-        features=source.features,
-        has_feature_names=source.has_feature_names,
-    )
-    return Fit(
-        model,
-        objective=solution.objective * unit**2,
-        n_iter=solution.n_iter,
-        n_passes=data.n_passes,
-        converged=solution.converged,
-        m_reason=reason_for_m(outcome, parameters),
-        warnings=list(warnings_about(outcome, parameters)),
-        advice=list(advice_on_data(source, parameters, found, frame, sample, outcome)),
-    )
+    return replace(best, preview=preview(best.model, fitter.few_rows)) if for_store else best
 
 
-def _frame(
-    data: Dataset, parameters: Parameters, found: Survey, scale: np.ndarray, spread: float
-) -> tuple[Frame, float]:
-    dtype = float_type(np.result_type(*(source.dtype for source in data.sources)))
-    mean_weight = found.moments.weight.max() / found.moments.n_used
-    if (
-        0 < parameters.tol < 1e-6
-        or _least_weight_exponent(parameters) < -60
-        or not 1e-6 < mean_weight < 1e12
-    ):
-        dtype = np.dtype(np.float64)
-    # The highest priorities are a sample of the sample, and the same under any chunking.
-    count = min(max(_TYPICAL_VALUES // len(scale), 64), 1024, len(found.sample))
-    typical = found.sample.rows[np.argpartition(found.sample.priorities, -count)[-count:]]
-    return choose_frame(typical, scale, spread, dtype, parameters.missing == "partial")
+def _best(fits: list[Fit], rows: np.ndarray) -> Fit:
+    table = [
+        {
+            "n_clusters": len(each.model.centers),
+            "objective": each.objective,
+            "converged": each.converged,
+            "merged": each.merged,
+            **(each.indices or {}),
+        }
+        for each in fits
+    ]
+    index, reason = choose(table, fits[0].model.parameters.criterion)
+    best = fits[index]
+    advice = [*doubts(table, index, best.model, rows), *best.advice]
+    return replace(best, candidates=table, choice=reason, rivals=tuple(fits), advice=advice)
 
 
-def _least_weight_exponent(parameters: Parameters) -> float:
-    """log₂ of uᵐ for a row that is as near to one centre as to any other."""
-    return -(2 if parameters.m == "auto" else parameters.m) * math.log2(parameters.n_clusters)
+class _Fitter:
+    """What the candidates for the number of clusters share: the frame, the sample and m."""
+
+    def __init__(
+        self, data: Dataset, parameters: Parameters, found: Survey, for_store: bool
+    ) -> None:
+        self._data, self._parameters, self._survey = data, parameters, found
+        self._source, self._variant = data.sources[0], VARIANTS[parameters.variant]
+        self._is_sweep = len(parameters.candidates) > 1
+
+        variance = found.moments.variance
+        self._scale = np.ones_like(variance)
+        if parameters.standardize is True:
+            np.sqrt(variance, out=self._scale, where=variance > 0)
+        spread = math.sqrt((variance / self._scale**2).sum())
+        self.few_rows = found.few_rows()
+        self._frame, self._unit = choose_frame(
+            self.few_rows[:, : len(variance)], self._scale, spread, self._dtype(), parameters
+        )
+        self._sample = as_sample(found.sample, self._frame).distinct()
+
+        init = parameters.init
+        given = self._frame.enter(np.array(init)) if isinstance(init, list) else None
+        tolerance = parameters.tol * (spread / self._unit or 1)
+        variant, is_whole = self._variant.of(parameters, LADDER[0]), not found.threshold
+        self._solvers, self._askers = {}, {}
+        for c in parameters.candidates:
+            self._solvers[c] = Solver(
+                variant, c, self._sample, is_whole, given, tolerance, parameters
+            )
+            self._askers[c] = Asker(
+                self._frame,
+                parameters.random_state,
+                n_remote=max(min(search_size(c), len(found.sample)) // 2, 1),
+                threshold=found.threshold,
+                tallies=for_store or self._is_sweep,
+            )
+
+    def find_enough_rows(self, c: int) -> Reads[None]:
+        return relay(self._solvers[c].find_enough_rows(len(self._scale)), self._askers[c])
+
+    def shared_m(self) -> float:
+        """Indices are comparable only at one m, so it is the largest that suits every candidate."""
+        if self._parameters.m != "auto":
+            return self._parameters.m
+        m = LADDER[0]
+        for solver in reversed(self._solvers.values()):
+            m = solver.safe_m(below=np.nextafter(m, np.inf))
+        return m
+
+    def solve(self, c: int, m: float) -> Reads[Fit]:
+        parameters, ask = self._parameters, self._askers[c]
+        variant = self._variant.of(parameters, m).rescaled(1 / self._unit)
+        outcome = yield from relay(self._solvers[c].solve(variant), ask)
+        if outcome.safe_m and self._may_lower_m(outcome):
+            return (yield from self.solve(c, outcome.safe_m))
+        result = self._result(
+            outcome, (yield from ask.tally(outcome.variant, outcome.solution.centers))
+        )
+        if not self._is_sweep or result.sums is None:
+            return result
+        profile = yield Profiling(result.model)
+        indices = validity_indices(result.model, result.sums, profile.scrutiny)
+        return replace(result, indices=indices, sizes=profile.tally.sizes, n_noise=profile.n_noise)
+
+    def _may_lower_m(self, outcome: Outcome) -> bool:
+        """The trial of m ran on few rows, whose noise can hold apart what all the rows merge."""
+        return (
+            self._parameters.m == "auto"
+            and outcome.solution.n_iter < self._parameters.max_iter
+            and not self._is_sweep
+        )
+
+    def _result(self, outcome: Outcome, tally: Tally | None) -> Fit:
+        parameters, source, unit = self._parameters, self._source, self._unit
+        solution, found = outcome.solution, outcome.solution.statistics
+        positions = outcome.variant.ready(solution.centers).positions
+        # An order that depends on the optimum alone, unless the user gave one.
+        is_given = isinstance(parameters.init, list)
+        order = np.arange(len(positions)) if is_given else np.argsort(projection(positions))
+        found = Statistics(found.sums[order], found.weights[order], found.objective)
+        outcome = replace(outcome, solution=replace(solution, statistics=found))
+        model = Model(
+            centers=self._frame.leave(positions[order]),
+            variant=outcome.variant.reordered(clusters=order).rescaled(unit),
+            mean=self._survey.moments.mean,
+            scale=self._scale,
+            features=source.features,
+            has_feature_names=source.has_feature_names,
+            parameters=parameters,
+            tally=tally and Tally(*(part[order] for part in tally)).rescaled(unit),
+        )
+        objective = solution.objective * unit**2
+        advice = advice_on_data(
+            source, parameters, self._survey, self._frame, self._sample, outcome
+        )
+        return Fit(
+            model,
+            objective,
+            solution.n_iter,
+            self._data.n_passes,
+            solution.converged,
+            reason_for_m(outcome, parameters),
+            list(warnings_about(outcome, parameters)),
+            list(advice),
+            merged=outcome.n_merged > 0,
+            sums=Sums(objective, found.weights.mean(axis=1), self._survey.moments.total_weight),
+            history=tuple(value * unit**2 for value in outcome.history),
+        )
+
+    def _dtype(self) -> np.dtype:
+        """The input's type, unless the tolerance or the weights are beyond float32."""
+        moments = self._survey.moments
+        if (
+            0 < self._parameters.tol < 1e-6
+            or least_weight_exponent(self._parameters) < -60
+            or not 1e-6 < moments.total_weight / moments.n_used < 1e12
+        ):
+            return np.dtype(np.float64)
+        return np.result_type(*(source.dtype for source in self._data.sources))

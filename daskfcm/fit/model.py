@@ -7,76 +7,110 @@ import numpy as np
 
 from daskfcm.block import Block, float_type
 from daskfcm.errors import DaskFCMError, listing
-from daskfcm.fit.scaling import Standardize, choose_frame, prepared
+from daskfcm.fit.preparing import prepared
+from daskfcm.fit.scaling import choose_frame
 from daskfcm.kernels.assignment import Assignment, assign
 from daskfcm.kernels.frame import Frame
+from daskfcm.kernels.tally import Tally
+from daskfcm.options import Parameters
+from daskfcm.solver.fcm import FCM, Ready
 from daskfcm.sources.base import Source
 
 
 @dataclass(frozen=True)
+class Placed:
+    """A model in the frame that suits one type of input."""
+
+    frame: Frame
+    unit: float  # the length of the frame's unit in the model's metric
+    variant: FCM
+    ready: Ready
+
+
+@dataclass(frozen=True)
 class Model:
+    """Distances are in the model's metric: the input's units, divided by `scale`."""
+
     centers: np.ndarray  # in the input's units
-    m: float
+    variant: FCM
     mean: np.ndarray
-    scale: np.ndarray  # what each feature is divided by: 1 unless standardised
-    standardize: Standardize
-    partial: bool
+    scale: np.ndarray  # 1 unless standardised
     features: tuple[str, ...]
     has_feature_names: bool
-    _frames: dict[np.dtype, tuple[Frame, float]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    parameters: Parameters
+    tally: Tally | None = None  # of the rows that it was fitted to, for their silhouette
+    _placed: dict[np.dtype, Placed] = field(default_factory=dict, init=False, repr=False)
 
-    def frame(self, dtype: np.dtype) -> tuple[Frame, float]:
-        """The frame for input of this type, and its unit."""
-        dtype = float_type(dtype)
-        if dtype not in self._frames:
+    def placed(self, dtype: np.dtype) -> Placed:
+        if dtype not in self._placed:
             spread = float(np.sqrt((self.centers / self.scale).var(axis=0).sum()))
-            self._frames[dtype] = choose_frame(
-                self.centers, self.scale, spread, dtype, self.partial
-            )
-        return self._frames[dtype]
+            frame, unit = choose_frame(self.centers, self.scale, spread, dtype, self.parameters)
+            variant = self.variant.rescaled(1 / unit)
+            ready = variant.ready(frame.enter(self.centers))
+            self._placed[dtype] = Placed(frame, unit, variant, ready)
+        return self._placed[dtype]
 
     def assign(self, block: Block, wanted: Collection[str]) -> Assignment:
-        """The `wanted` fields, with distances in the frame for the block's type."""
-        frame, _ = self.frame(block.values.dtype)
-        block = prepared(block, self.standardize)
-        return assign(block, frame, frame.enter(self.centers), self.m, wanted)
+        """The `wanted` fields for a prepared block. Per-row distances are in its frame."""
+        at = self.placed(block.values.dtype)
+        earlier = self.tally and self.tally.rescaled(1 / at.unit)
+        found = assign(block, at.frame, at.ready.rule, at.ready.positions, wanted, earlier)
+        found.scrutiny.typical_distances[:] *= at.unit**2
+        return found._replace(tally=found.tally.rescaled(at.unit))
+
+    def assign_typicalities(self, block: Block) -> np.ndarray:
+        """For a prepared block."""
+        at = self.placed(block.values.dtype)
+        if (rule := at.variant.typicality_rule()) is None:
+            raise DaskFCMError("Only the variants 'pcm' and 'pfcm' have typicalities.")
+        return assign(block, at.frame, rule, at.ready.positions, ["memberships"]).memberships
 
     def labels(self, block: Block) -> np.ndarray:
-        return self.assign(block, ["labels"]).labels
+        return self.assign(prepared(block, self.parameters), ["labels"]).labels
 
     def memberships(self, block: Block) -> np.ndarray:
-        found = self.assign(block, ["memberships"]).memberships
-        return found.astype(float_type(block.values.dtype), copy=False)
+        found = self.assign(prepared(block, self.parameters), ["memberships"])
+        return _like(block, found.memberships)
+
+    def typicalities(self, block: Block) -> np.ndarray:
+        return _like(block, self.assign_typicalities(prepared(block, self.parameters)))
 
     def distances(self, block: Block) -> np.ndarray:
-        _, unit = self.frame(block.values.dtype)
-        found = np.sqrt(self.assign(block, ["distances"]).distances) * unit
-        return found.astype(float_type(block.values.dtype), copy=False)
+        found = self.assign(prepared(block, self.parameters), ["distances"])
+        return _like(block, np.sqrt(found.distances) * self.placed(block.values.dtype).unit)
 
     def matched_to(self, source: Source) -> "Model":
         """This model with its features in the source's order, or an error if they differ."""
+        are_named = source.has_feature_names and self.has_feature_names
+        if are_named and set(source.features) != set(self.features):
+            lacking = listing(name for name in self.features if name not in source.features)
+            unknown = listing(name for name in source.features if name not in self.features)
+            raise DaskFCMError(
+                "The feature names should match those that were passed during fit. "
+                f"{source.name} lacks: {lacking or 'none'}. It has besides: {unknown or 'none'}."
+            )
         if len(source.features) != len(self.features):
             raise DaskFCMError(
                 f"{source.name} has {len(source.features)} features, but FuzzyCMeans is expecting "
                 f"{len(self.features)} features as input: {listing(self.features)}."
             )
-        if source.features == self.features or not (
-            source.has_feature_names and self.has_feature_names
-        ):
+        if not are_named or source.features == self.features:
             return self
-        if lacking := [name for name in self.features if name not in source.features]:
-            unknown = [name for name in source.features if name not in self.features]
-            raise DaskFCMError(
-                f"The feature names should match those that were passed during fit. {source.name} "
-                f"lacks {listing(lacking)}, and has {listing(unknown)} instead. Rename them."
-            )
-        order = [self.features.index(name) for name in source.features]
+        order = self.order_of(source.features)
         return replace(
             self,
             centers=self.centers[:, order],
+            variant=self.variant.reordered(features=order),
             mean=self.mean[order],
             scale=self.scale[order],
             features=source.features,
+            tally=None,
         )
+
+    def order_of(self, features: tuple[str, ...]) -> list[int]:
+        positions = {name: index for index, name in enumerate(self.features)}
+        return [positions[name] for name in features]
+
+
+def _like(block: Block, values: np.ndarray) -> np.ndarray:
+    return values.astype(float_type(block.values.dtype), copy=False)

@@ -1,68 +1,115 @@
-"""Answering the solver's requests with passes over the data."""
+"""Answering solvers' requests with passes over the data."""
 
-from dataclasses import dataclass
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.layout import Chunk
 from daskfcm.execution.reduction import Reduction
 from daskfcm.fit.draw import Draw, Drawn, Pile
-from daskfcm.fit.scaling import Standardize, prepared
+from daskfcm.fit.preparing import prepared
+from daskfcm.kernels.assignment import assign
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.statistics import Statistics, statistics, statistics_and_errors
+from daskfcm.kernels.tally import Tally
+from daskfcm.options import Parameters
+from daskfcm.solver.fcm import FCM, Ready
 from daskfcm.solver.sample import Sample
-from daskfcm.solver.solve import Reply, Request
+from daskfcm.solver.solve import Reply, Request, Result
 
-_Summary = tuple[tuple[Statistics, ...], Pile]
+# A generator that yields the work for a pass, and is sent that work's summary.
+Reads = Generator[Reduction[Any], Any, Result]
 
 
 @dataclass(frozen=True)
-class Sweep(Reduction[_Summary]):
-    """The statistics at each set of centres and, with `draw`, a sample weighted by error."""
+class SharedPass(Reduction[tuple[Any, ...]]):
+    """Several reductions on one read of the data."""
+
+    parameters: Parameters
+    parts: tuple[Reduction[Any], ...]
+
+    def summarise(self, chunk: Chunk) -> tuple[Any, ...]:
+        chunk = replace(chunk, block=prepared(chunk.block, self.parameters))
+        return tuple(part.summarise(chunk) for part in self.parts)
+
+    def merge(self, first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(p.merge(a, b) for p, a, b in zip(self.parts, first, second, strict=True))
+
+
+class Swept(NamedTuple):
+    statistics: tuple[Statistics, ...]
+    pile: Pile
+    tally: Tally | None
+
+
+@dataclass(frozen=True)
+class Sweep(Reduction[Swept]):
+    """The statistics at each set of centres. The rest concerns the first set alone."""
 
     frame: Frame
-    standardize: Standardize
-    centers: tuple[np.ndarray, ...]
-    m: float
-    draw: Draw | None = None
+    states: tuple[Ready, ...]
+    draw: Draw | None = None  # a sample in which each row's importance is its error
+    tallies: bool = False
 
-    def summarise(self, chunk: Chunk) -> _Summary:
-        block = prepared(chunk.block, self.standardize)
+    def summarise(self, chunk: Chunk) -> Swept:
+        block, frame, (first, *others) = chunk.block, self.frame, self.states
+        pile: Pile = ()
         if self.draw is None:
-            return tuple(statistics(block, self.frame, each, self.m) for each in self.centers), ()
-        first, errors = statistics_and_errors(block, self.frame, self.centers[0], self.m)
-        rest = (statistics(block, self.frame, each, self.m) for each in self.centers[1:])
-        return (first, *rest), self.draw.candidates(block, chunk.place, errors)
+            found = statistics(block, frame, *first)
+        else:
+            found, errors = statistics_and_errors(block, frame, *first)
+            pile = self.draw.candidates(block, chunk.place, errors)
+        tally = None
+        if self.tallies:
+            tally = assign(block, frame, first.rule, first.positions, ["tally"]).tally
+        return Swept((found, *(statistics(block, frame, *each) for each in others)), pile, tally)
 
-    def merge(self, first: _Summary, second: _Summary) -> _Summary:
-        summed = tuple(a + b for a, b in zip(first[0], second[0], strict=True))
-        return summed, self.draw.merge(first[1], second[1]) if self.draw else ()
+    def merge(self, first: Swept, second: Swept) -> Swept:
+        return Swept(
+            tuple(a + b for a, b in zip(first.statistics, second.statistics, strict=True)),
+            self.draw.merge(first.pile, second.pile) if self.draw else (),
+            first.tally and second.tally and first.tally.plus(second.tally),
+        )
 
 
-@dataclass(frozen=True)
-class Answerer:
-    data: Dataset
+@dataclass
+class Asker:
+    """Turns one solver's requests into reductions, and their summaries into replies."""
+
     frame: Frame
-    standardize: Standardize
     seed: int
     n_remote: int  # how many badly fitted rows a scouting pass draws
     threshold: float  # the weight that a row of the first sample stands for
+    tallies: bool  # whether the hard clusters at the final centres will be wanted
+    _tallied: tuple[np.ndarray, Tally] | None = None
 
-    def __call__(self, request: Request) -> Reply:
-        # A new seed for each draw, so that it is independent of those before it.
-        seed = (self.seed + self.data.n_passes) % 2**63
-        draw = Draw(self.n_remote, seed) if request.scout else None
-        sweep = Sweep(self.frame, self.standardize, request.centers, request.m, draw)
-        found, pile = self.data.reduce(sweep, f"Pass {self.data.n_passes + 1}")
+    def __call__(self, request: Request) -> Reads[Reply]:
+        variant, centers = request.variant, request.centers[0]
+        draw = None
+        if request.scout:
+            self.seed = (self.seed + 1) % 2**63  # independent of the draws before it
+            draw = Draw(self.n_remote, self.seed)
+        states = tuple(variant.ready(each) for each in request.centers)
+        swept = yield Sweep(self.frame, states, draw, self.tallies and request.may_be_last)
+        self._tallied = swept.tally and (centers, swept.tally)
+        found = tuple(variant.completed(each) for each in swept.statistics)
         if draw is None:
             return Reply(found)
-        drawn, threshold = draw.finish(pile)
+        drawn, threshold = draw.finish(swept.pile)
         # Past this error, a row was likelier to enter this draw than the first sample.
         beyond = threshold / self.threshold
         remote = as_sample(drawn, self.frame)
-        return Reply(found, remote[remote.errors(request.centers[0]) > beyond], beyond)
+        return Reply(found, remote[remote.errors(centers, variant) > beyond], beyond)
+
+    def tally(self, variant: FCM, centers: np.ndarray) -> Reads[Tally | None]:
+        """From the last pass if that was at these centres, and else from one more."""
+        if self.tallies and (self._tallied is None or self._tallied[0] is not centers):
+            yield from self(Request((centers,), variant, may_be_last=True))
+        return self._tallied and self._tallied[1]
 
 
 def as_sample(drawn: Drawn, frame: Frame) -> Sample:
-    return Sample(frame.enter(drawn.rows.astype(frame.dtype)), drawn.weights, frame.partial)
+    rows = frame.spanning(drawn.rows.shape[1]).enter(drawn.rows.astype(frame.dtype))
+    return Sample(rows, drawn.weights, frame.partial)

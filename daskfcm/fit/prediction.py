@@ -14,8 +14,7 @@ from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.layout import Chunk, Layout
 from daskfcm.execution.reduction import Reduction
 from daskfcm.execution.runners import Threads
-from daskfcm.fit.model import Model
-from daskfcm.fit.passes import Sweep
+from daskfcm.fit.neighbourhoods import copies
 from daskfcm.sources.base import Source
 
 PerRow = Callable[[Block], np.ndarray]
@@ -56,13 +55,6 @@ def applied_lazily(function: PerRow, source: Source) -> Any:
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), empty.dtype))
 
 
-def objective(model: Model, data: Dataset) -> float:
-    frame, unit = model.frame(np.dtype(float))
-    sweep = Sweep(frame, model.standardize, (frame.enter(model.centers),), model.m)
-    (found,), _ = data.reduce(sweep, "Scoring")
-    return found.objective * unit**2
-
-
 @dataclass(frozen=True)
 class _Filling(Reduction[int]):
     function: PerRow
@@ -75,7 +67,7 @@ class _Filling(Reduction[int]):
 
 
 def _on_no_rows(function: PerRow, source: Source) -> np.ndarray:
-    return function(Block(np.empty((0, len(source.features)), source.dtype)))
+    return function(Block(np.empty((0, len(source.features) * copies(source)), source.dtype)))
 
 
 def _read_one(layout: Layout, number: int) -> Block:

@@ -1,49 +1,36 @@
-"""A fit into a result store, and back."""
+"""A fit's model and profile into a result store, and the model back out."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import fields, replace
 from importlib.metadata import version
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 
-from daskfcm.block import Block
 from daskfcm.errors import blaming
-from daskfcm.execution.dataset import Dataset
-from daskfcm.execution.layout import Chunk
-from daskfcm.execution.reduction import Reduction
 from daskfcm.fit.fitting import Fit
 from daskfcm.fit.model import Model
+from daskfcm.fit.profile import Profile
+from daskfcm.fit.row_names import row_names
+from daskfcm.fit.validity import validity_indices
+from daskfcm.fit.writing import group_names, write_rows
 from daskfcm.options import Parameters
-from daskfcm.sources.base import Region, Source
-from daskfcm.store.destination import Claim
+from daskfcm.sources.base import Source
 from daskfcm.store.reader import open_result
-from daskfcm.store.schema import FORMAT_VERSION, RowVariable
-from daskfcm.store.writer import Tiling, create_arrays, write_metadata
+from daskfcm.store.schema import FORMAT_VERSION, VARIANT_DIMS
+from daskfcm.store.writer import write_metadata
+from daskfcm.variants import VARIANTS
 
 if TYPE_CHECKING:
     import xarray as xr
 
+__all__ = ["finish", "load_fit", "write_rows"]
+
 _PACKAGES = ("daskfcm", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
-_FIT_ATTRIBUTES = ("objective", "n_iter", "n_passes", "converged", "m_reason", "warnings", "advice")
-_MODEL_ARRAYS = ("centers", "mean", "scale", "sizes", "cluster", "feature")
-
-
-def write_rows(
-    data: Dataset, model: Model, claim: Claim, variables: Sequence[RowVariable]
-) -> np.ndarray:
-    """Assign every row and store it, on the workers. Returns each cluster's number of rows."""
-    parts = []
-    for source, group in zip(data.sources, _group_names(data.sources), strict=True):
-        tiling = Tiling.of(source, len(model.centers))
-        with blaming(f"Cannot write {claim.url}"):
-            arrays = create_arrays(f"{claim.url}/{group}".rstrip("/"), source, tiling, variables)
-        parts.append(_Part(source, model.matched_to(source), tiling, arrays))
-    chunks = [part.tiling.chunks(source) for part, source in zip(parts, data.sources, strict=True)]
-    return data.rechunked(chunks).reduce(_Writing(claim, variables, parts), "Writing")
+_FIT_ATTRIBUTES = (
+    *("objective", "n_iter", "n_passes", "converged", "m_reason", "warnings", "advice"),
+    *("indices", "candidates", "choice"),
+)
 
 
 def finish(
@@ -51,113 +38,115 @@ def finish(
     sources: Sequence[Source],
     fit: Fit,
     parameters: Parameters,
-    sizes: np.ndarray,
+    profile: Profile,
     run: dict[str, Any],
 ) -> None:
-    """Store the model, and with it `run`: what is known of this run alone."""
-    import xarray as xr
-
-    model, names = fit.model, _group_names(sources)
-    root = xr.Dataset(
-        {
-            "centers": (("cluster", "feature"), model.centers),
-            "mean": ("feature", model.mean),
-            "scale": ("feature", model.scale),
-            "sizes": ("cluster", sizes),
-        },
-        {"cluster": np.arange(len(sizes)), "feature": np.array(model.features, object)},
-    )
+    """Store all but the rows. `run` is what is known of this run alone."""
+    names = group_names(sources)
+    indices = validity_indices(fit.model, fit.sums, profile.scrutiny) if fit.sums else None
+    root = _model_arrays(fit.model, profile.tally.sizes)
     groups = {"": root}
     for name, source in zip(names, sources, strict=True):
         own = root[["cluster"]] if name else root
         groups[name] = own.merge(source.coordinates() or {}, combine_attrs="no_conflicts")
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "variant": parameters.variant,
-        "m": model.m,
-        **{name: getattr(fit, name) for name in _FIT_ATTRIBUTES},
-        "has_feature_names": model.has_feature_names,
+    typical = row_names(url, names, sources, profile.scrutiny.typical_rows)
+    groups["profile"] = _profile_arrays(fit, profile, typical).assign_coords(root.coords)
+
+    shared = {
         "n_rows": sum(source.n_rows for source in sources),
-        "groups": [name for name in names if name],
-        "parameters": parameters.model_dump(include=set(Parameters.model_fields)),
         **run,
         "versions": {name: version(name) for name in _PACKAGES},
     }
+    for rival in fit.rivals:  # each is a model that `predict` and `load_model` open
+        arrays = _model_arrays(rival.model, rival.sizes)
+        arrays.attrs = _attributes(rival) | shared | {"groups": [], "n_noise": rival.n_noise}
+        groups[f"candidates/{len(rival.model.centers)}"] = arrays
+    own_attributes = {"groups": [name for name in names if name], "n_noise": profile.n_noise}
     with blaming(f"Cannot write {url}"):
-        write_metadata(url, groups, attributes)
+        write_metadata(
+            url, groups, _attributes(replace(fit, indices=indices)) | shared | own_attributes
+        )
 
 
 def load_fit(location: str) -> tuple[Fit, Parameters]:
     result = open_result(location)
     parameters = Parameters.checked(result.attrs["parameters"])
+    # A sweep's model has the number of clusters that won.
+    parameters = parameters.model_copy(update={"n_clusters": result.sizes["cluster"]})
     with blaming(f"{location} is damaged"):
-        model = _model(result, parameters)
+        variant = VARIANTS[parameters.variant]
+        constants = {each.name: _constant(result, each.name) for each in fields(variant)}
+        model = Model(
+            centers=_whole(result, "centers"),
+            variant=variant(**constants),
+            mean=_whole(result, "mean"),
+            scale=_whole(result, "scale"),
+            features=tuple(map(str, result["feature"].to_numpy())),
+            has_feature_names=result.attrs["has_feature_names"],
+            parameters=parameters,
+        )
     return Fit(model, **{name: result.attrs[name] for name in _FIT_ATTRIBUTES}), parameters
 
 
-def _model(result: "xr.Dataset", parameters: Parameters) -> Model:
-    arrays = {name: result[name].to_numpy() for name in ("centers", "mean", "scale")}
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("part of the model is missing")  # a lost chunk reads as NaN
-    return Model(
-        **arrays,
-        m=result.attrs["m"],
-        standardize=parameters.standardize,
-        partial=parameters.missing == "partial",
-        features=tuple(map(str, result["feature"].to_numpy())),
-        has_feature_names=result.attrs["has_feature_names"],
+def _attributes(fit: Fit) -> dict[str, Any]:
+    model = fit.model
+    return {
+        "format_version": FORMAT_VERSION,
+        "variant": model.parameters.variant,
+        **{name: value for name, value in vars(model.variant).items() if name not in VARIANT_DIMS},
+        **{name: getattr(fit, name) for name in _FIT_ATTRIBUTES},
+        "has_feature_names": model.has_feature_names,
+        "parameters": model.parameters.model_dump(),
+    }
+
+
+def _model_arrays(model: Model, sizes: np.ndarray | None) -> "xr.Dataset":
+    import xarray as xr
+
+    own = vars(model.variant)
+    return xr.Dataset(
+        {
+            "centers": (("cluster", "feature"), model.centers),
+            "mean": ("feature", model.mean),
+            "scale": ("feature", model.scale),
+            "sizes": ("cluster", sizes),
+            **{name: (dims, own[name]) for name, dims in VARIANT_DIMS.items() if name in own},
+        },
+        {"cluster": np.arange(len(model.centers)), "feature": np.array(model.features, object)},
     )
 
 
-def _group_names(sources: Sequence[Source]) -> list[str]:
-    """A lone source lives at the root. Several each get a group, named after them."""
-    if len(sources) == 1:
-        return [""]
-    stems = [PurePosixPath(source.name).name.split(".")[0] for source in sources]
-    names = [re.sub(r"[^\w-]", "_", stem).lstrip("_") for stem in stems]
-    folded = {name.casefold() for name in names}
-    if len(folded) == len(names) and folded.isdisjoint([*_MODEL_ARRAYS, ""]):
-        return names
-    return [f"{index}_{name}" for index, name in enumerate(names)]
+def _profile_arrays(fit: Fit, profile: Profile, typical: np.ndarray) -> "xr.Dataset":
+    import xarray as xr
+
+    scrutiny = profile.scrutiny
+    arrays: dict[str, Any] = {
+        "fuzzy_sizes": ("cluster", scrutiny.fuzzy_sizes),
+        "spread": (("cluster", "feature"), np.sqrt(profile.tally.moments()[1]) * fit.model.scale),
+        "typical_rows": (("cluster", "example"), scrutiny.typical_rows),
+        "typical_names": (("cluster", "example"), typical),
+        "ambiguity": ("bin", scrutiny.ambiguity),
+    }
+    if len(scrutiny.overlap):
+        weights = profile.tally.weights.max(axis=1, keepdims=True)
+        arrays["overlap"] = ("cluster", "other"), scrutiny.overlap / np.where(weights, weights, 1)
+    if fit.history:
+        arrays["history"] = "step", np.array(fit.history)
+    if fit.preview:
+        arrays |= {
+            "preview_points": (("point", "axis"), fit.preview.points),
+            "preview_labels": ("point", fit.preview.labels),
+            "preview_confidence": ("point", fit.preview.confidence),
+            "preview_centers": (("cluster", "axis"), fit.preview.centers),
+        }
+    return xr.Dataset(arrays)
 
 
-@dataclass(frozen=True)
-class _Part:
-    source: Source
-    model: Model
-    tiling: Tiling
-    arrays: dict[str, zarr.Array]
+def _constant(result: "xr.Dataset", name: str) -> Any:
+    return _whole(result, name) if name in VARIANT_DIMS else result.attrs[name]
 
 
-@dataclass(frozen=True)
-class _Writing(Reduction[np.ndarray]):
-    claim: Claim
-    variables: Sequence[RowVariable]
-    parts: list[_Part]
-
-    def summarise(self, chunk: Chunk) -> np.ndarray:
-        self.claim.verify()
-        part = self.parts[chunk.place.part]
-        wanted = ["labels", "memberships"] if len(self.variables) > 1 else ["labels"]
-        sizes = np.zeros(len(part.model.centers), np.int64)
-        for within, region in part.tiling.pieces(chunk.place.region):
-            rows = part.model.assign(_piece(chunk, within), wanted)._asdict()
-            sizes += np.bincount(rows["labels"] + 1, minlength=len(sizes) + 1)[1:]
-            shape = [span.stop - span.start for span in region]
-            for variable in self.variables:
-                values = variable.compute(rows).astype(variable.dtype, copy=False)
-                with blaming(f"Cannot write {self.claim.url}"):
-                    part.arrays[variable.name][region] = values.reshape(
-                        *shape, *variable.extra.values()
-                    )
-        with blaming(f"Cannot copy the IDs of {part.source.name}"):
-            for name, values in part.source.read_ids(chunk.place.region).items():
-                part.arrays[name][chunk.place.region] = values
-        return sizes
-
-
-def _piece(chunk: Chunk, within: Region) -> Block:
-    """Pieces are cut along the leading dimensions first, so each is a run of the chunk's rows."""
-    first = np.ravel_multi_index([span.start for span in within], chunk.place.shape)
-    last = np.ravel_multi_index([span.stop - 1 for span in within], chunk.place.shape)
-    return chunk.block[int(first) : int(last) + 1]
+def _whole(result: "xr.Dataset", name: str) -> np.ndarray:
+    if not np.isfinite(values := result[name].to_numpy()).all():  # a lost chunk reads as NaN
+        raise ValueError(f"part of '{name}' is missing")
+    return values

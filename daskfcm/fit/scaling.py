@@ -1,27 +1,35 @@
-"""Choosing the frame and precision to compute in, and standardising rows."""
+"""Choosing the frame and precision to compute in."""
 
 import math
-from typing import Literal
 
 import numpy as np
 
-from daskfcm.block import Block
+from daskfcm.block import float_type
 from daskfcm.kernels.frame import Frame
-
-Standardize = bool | Literal["rows"]
+from daskfcm.options import Parameters
+from daskfcm.variants import VARIANTS
 
 _MOST_FLOAT32_RANGE = 300.0
 _MOST_FLOAT32_MAGNITUDE = 1e15
 
 
 def choose_frame(
-    points: np.ndarray, deviations: np.ndarray, spread: float, dtype: np.dtype, partial: bool
+    points: np.ndarray,
+    deviations: np.ndarray,
+    spread: float,
+    dtype: np.dtype,
+    parameters: Parameters,
 ) -> tuple[Frame, float]:
     """A frame around typical `points`, and the length of its unit in the model's own metric.
 
     The model's metric divides each feature by its deviation, and the data's RMS distance from
     its mean is `spread` in that metric. `dtype` is used unless it would lose the data's detail.
     """
+    variant, partial = VARIANTS[parameters.variant], parameters.missing == "partial"
+    dtype = np.result_type(float_type(dtype), variant.least_dtype)
+    if variant.is_direction_only:
+        return Frame.identity(len(deviations), dtype), 1.0
+
     # The median, because a few wild values would drag the mean far from everything else.
     counts = np.isfinite(points).sum(axis=0)
     middle = np.take_along_axis(np.sort(points, axis=0), (counts[None] - 1) // 2, axis=0)
@@ -35,19 +43,3 @@ def choose_frame(
     if is_extreme or spread > _MOST_FLOAT32_RANGE * typical:
         dtype = np.dtype(np.float64)
     return Frame(origin.astype(dtype), scale.astype(dtype), partial), unit
-
-
-def prepared(block: Block, standardize: Standardize) -> Block:
-    """With "rows", each row less its mean, over its standard deviation. A flat row becomes 0."""
-    if standardize != "rows":
-        return block
-    values = block.decoded()
-    present = ~np.isnan(values)
-    counts = np.maximum(present.sum(axis=1, keepdims=True), 1).astype(values.dtype)
-    values -= np.fmax.reduce(values, axis=1, keepdims=True)  # makes a flat row exactly 0
-    values -= values.sum(axis=1, keepdims=True, where=present) / counts
-    deviations = np.sqrt(
-        np.square(values, dtype=float).sum(1, keepdims=True, where=present) / counts
-    )
-    np.divide(values, deviations, out=values, where=deviations > 0)
-    return Block(values, block.weights)

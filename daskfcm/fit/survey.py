@@ -1,19 +1,21 @@
 """The first read of the data: its moments, what is missing, and a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daskfcm.block import Block
 from daskfcm.errors import DaskFCMError, listing
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.layout import Chunk
 from daskfcm.execution.reduction import Reduction
 from daskfcm.fit.draw import Draw, Drawn, Pile
-from daskfcm.fit.scaling import prepared
+from daskfcm.fit.preparing import prepared
 from daskfcm.kernels.moments import Moments, moments
 from daskfcm.options import Parameters
 
 _MOST_SAMPLE_VALUES = 2**23
+_FEW_VALUES = 2**15
 _MOST_DROPPED = 0.25
 
 
@@ -23,11 +25,17 @@ class Survey:
     sample: Drawn
     threshold: float  # the weight that a row of the sample stands for; 0 if it has every row
 
+    def few_rows(self) -> np.ndarray:
+        """A sample of the sample, by priority, so that it is the same under any chunking."""
+        count = min(max(_FEW_VALUES // self.sample.rows.shape[1], 500), 2000, len(self.sample))
+        return self.sample.rows[np.argpartition(self.sample.priorities, -count)[-count:]]
+
 
 def survey(data: Dataset, parameters: Parameters) -> Survey:
-    size = sample_size(data.n_rows, len(data.sources[0].features), parameters.n_clusters)
+    n_features = len(data.sources[0].features)
+    size = sample_size(data.n_rows, n_features, parameters.most_clusters)
     draw = Draw(size, parameters.random_state)
-    found, pile = data.reduce(_Surveying(parameters, draw), "Surveying")
+    found, pile = data.reduce(_Surveying(Measuring(parameters, n_features), draw), "Surveying")
     _require_usable(found, data, parameters)
     return Survey(found, *draw.finish(pile))
 
@@ -40,14 +48,27 @@ def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Surveying(Reduction[tuple[Moments, Pile]]):
+class Measuring(Reduction[Moments]):
     parameters: Parameters
+    n_features: int
+
+    def summarise(self, chunk: Chunk) -> Moments:
+        return self.moments_and_weights(chunk.block)[0]
+
+    def moments_and_weights(self, block: Block) -> tuple[Moments, np.ndarray]:
+        _require_valid_weights(block.weights)
+        own = replace(block, values=block.values[:, : self.n_features])
+        return moments(own, partial=self.parameters.missing == "partial")
+
+
+@dataclass(frozen=True)
+class _Surveying(Reduction[tuple[Moments, Pile]]):
+    measuring: Measuring
     draw: Draw
 
     def summarise(self, chunk: Chunk) -> tuple[Moments, Pile]:
-        block = prepared(chunk.block, self.parameters.standardize)
-        require_valid_weights(block.weights)
-        found, weights = moments(block, partial=self.parameters.missing == "partial")
+        block = prepared(chunk.block, self.measuring.parameters)
+        found, weights = self.measuring.moments_and_weights(block)
         return found, self.draw.candidates(block, chunk.place, weights)
 
     def merge(
@@ -56,7 +77,7 @@ class _Surveying(Reduction[tuple[Moments, Pile]]):
         return first[0] + second[0], self.draw.merge(first[1], second[1])
 
 
-def require_valid_weights(weights: np.ndarray | None) -> None:
+def _require_valid_weights(weights: np.ndarray | None) -> None:
     if weights is not None and (invalid := (weights < 0) | np.isinf(weights)).any():
         raise DaskFCMError(
             f"One of the weights is {weights[invalid][0]}. Weights must be finite and not negative."

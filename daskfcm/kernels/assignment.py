@@ -7,31 +7,45 @@ from typing import NamedTuple
 import numpy as np
 
 from daskfcm.block import Block
-from daskfcm.kernels.distances import padded_centers, squared_distances
+from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
-from daskfcm.kernels.memberships import affinities
+from daskfcm.kernels.rule import Rule
+from daskfcm.kernels.scrutiny import LABEL, N_SCRATCH_LINES, HardClusters, Scrutiny, scrutinise
 from daskfcm.kernels.simd import Vector, full, load, store, where
+from daskfcm.kernels.tally import Tally, add_to_tally
 from daskfcm.kernels.tile import STRETCH, Rows, Tile, load_strip, vectors
 
 LEFT_OUT = -1
+NOISE = -2
 
 
 class Assignment(NamedTuple):
-    """Per-row results, NaN where a row is left out. Those not asked for have no rows."""
+    """Per-row results, NaN where a row is left out, and sums. Those not asked for are empty."""
 
     labels: np.ndarray
     nearest: np.ndarray  # d² to the nearest centre
     second: np.ndarray  # d² to the next nearest
     distances: np.ndarray  # d², rows × clusters
     memberships: np.ndarray  # rows × clusters
+    tally: Tally
+    scrutiny: Scrutiny
 
 
 def assign(
-    block: Block, frame: Frame, centers: np.ndarray, m: float, wanted: Collection[str]
+    block: Block,
+    frame: Frame,
+    rule: Rule,
+    centers: np.ndarray,
+    wanted: Collection[str],
+    earlier: Tally | None = None,
 ) -> Assignment:
-    """The `wanted` fields of the block's assignment. Centres and distances are in the frame."""
-    n_clusters = len(centers)
+    """The `wanted` fields of the block's assignment. Centres and distances are in the frame.
+
+    The scrutiny includes the silhouette if an `earlier` pass has tallied all the rows.
+    """
+    frame = frame.spanning(block.values.shape[1])
+    n_clusters, n_features = centers.shape
     size = {name: len(block) if name in wanted else 0 for name in Assignment._fields}
     result = Assignment(
         np.empty(size["labels"], np.int32),
@@ -39,47 +53,61 @@ def assign(
         np.empty(size["second"], frame.dtype),
         np.empty((size["distances"], n_clusters), frame.dtype),
         np.empty((size["memberships"], n_clusters), frame.dtype),
+        Tally.empty(n_clusters if "tally" in wanted else 0, n_features, frame.partial),
+        Scrutiny.empty(n_clusters if "scrutiny" in wanted else 0),
     )
+    placed = Centers.of(centers, frame)
+    hard = _hard_clusters(earlier, placed, frame)
     tile = Tile.empty(frame, n_clusters)
-    scratch = vectors(1, 1, frame.dtype)
-    _assign(
-        Rows.of(block, frame),
-        frame,
-        padded_centers(centers, frame),
-        float(m),
-        tile,
-        scratch,
-        result,
-    )
+    scratch = vectors(1, N_SCRATCH_LINES, frame.dtype)
+    _assign(Rows.of(block, frame), frame, rule, placed, hard, tile, scratch, result)
     return result
+
+
+def _hard_clusters(tally: Tally | None, centers: Centers, frame: Frame) -> HardClusters:
+    if tally is None:
+        return HardClusters(centers.positions, np.empty(0), np.empty(0))
+    shift, variances = tally.moments()
+    means = Centers.of(centers.positions[: centers.size] + np.nan_to_num(shift), frame).positions
+    variance = np.where(tally.weights.any(axis=1), np.nansum(variances, axis=1), np.inf)
+    own_factors = tally.sizes / np.where(tally.sizes > 1, tally.sizes - 1, np.nan)
+    return HardClusters(means, variance, own_factors)
 
 
 @kernel
 def _assign(
     rows: Rows,
     frame: Frame,
-    centers: np.ndarray,
-    m: float,
+    rule: Rule,
+    centers: Centers,
+    hard: HardClusters,
     tile: Tile,
     scratch: np.ndarray,
     result: Assignment,
 ) -> None:
-    n_clusters = result.memberships.shape[1]
+    scrutinises = len(result.scrutiny.fuzzy_sizes) > 0
     for start in range(0, rows.size, tile.rows.shape[2]):
-        squared_distances(tile, 0, centers, load_strip(rows, start, frame, tile, 0))
-        label, nearest, second = _nearest_two(tile.clusters, n_clusters)
+        has_gaps = load_strip(rows, start, frame, tile, 0)
+        rule.measure(tile, 0, centers, has_gaps)
+        label, nearest, second = _nearest_two(tile.clusters, centers.size)
 
         stretch = load(tile.rows, 0, STRETCH)
         is_used = stretch > 0
         stretch = where(is_used, stretch, math.nan)
-        _put(where(is_used, label, LEFT_OUT), scratch, result.labels, start)
         _put(nearest * stretch, scratch, result.nearest, start)
         _put(second * stretch, scratch, result.second, start)
         _put_lines(tile.clusters, stretch, scratch, result.distances, start)
-        if len(result.memberships):
-            summed = affinities(tile.clusters, 0, n_clusters, nearest, m, False)
-            share = where(is_used, 1 / summed, math.nan)
-            _put_lines(tile.clusters, share, scratch, result.memberships, start)
+
+        is_noise = rule.share(tile, 0, centers, nearest) > 0
+        label = where(is_used, where(is_noise, NOISE, label), LEFT_OUT)
+        _put(label, scratch, result.labels, start)
+        _put_lines(tile.clusters, stretch / stretch, scratch, result.memberships, start)
+
+        store(scratch, 0, LABEL, label)
+        if len(result.tally.sizes):
+            add_to_tally(result.tally, tile, centers.positions, scratch[0, LABEL], frame.partial)
+        if scrutinises:
+            scrutinise(result.scrutiny, hard, tile, scratch, start, nearest * stretch, has_gaps)
 
 
 @step

@@ -4,6 +4,8 @@ They are sums of squared differences. The usual ‖x‖² − 2x·v + ‖v‖² 
 loses tight clusters that lie far from the origin to cancellation.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskfcm.kernels.frame import Frame
@@ -13,11 +15,16 @@ from daskfcm.kernels.simd import full, load, store
 from daskfcm.kernels.tile import Tile, presence_line
 
 
-def padded_centers(centers: np.ndarray, frame: Frame) -> np.ndarray:
-    """The centres in working precision, with rows of zeros to make whole quads."""
-    result = np.zeros((padded(len(centers)), centers.shape[1]), frame.dtype)
-    result[: len(centers)] = centers
-    return result
+class Centers(NamedTuple):
+    positions: np.ndarray  # in working precision, with rows of zeros to make whole quads
+    size: int
+
+    @classmethod
+    def of(cls, centers: np.ndarray, frame: Frame) -> "Centers":
+        assert centers.shape[1] <= len(frame.origin)  # kernels check no index
+        positions = np.zeros((padded(len(centers)), centers.shape[1]), frame.dtype)
+        positions[: len(centers)] = centers
+        return cls(positions, len(centers))
 
 
 @step

@@ -24,6 +24,12 @@ class Frame(NamedTuple):
     def dtype(self) -> np.dtype:
         return self.origin.dtype
 
+    def spanning(self, width: int) -> "Frame":
+        """The frame for rows that hold further values of each feature after the first."""
+        if width == len(self.origin):
+            return self
+        return Frame(np.resize(self.origin, width), np.resize(self.scale, width), self.partial)
+
     def enter(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) * self.scale
 

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import platformdirs
 from filelock import FileLock
+from numba.extending import overload_method
 
 # Kernels allocate nothing, so they can do without Numba's reference counting.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -19,6 +20,20 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(
         **_SETTINGS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
     )(function)
+
+
+def default_method(default: Callable[..., Any]) -> None:
+    """In kernels, make this a method of every named tuple that has none of the same name."""
+    name = default.__name__
+
+    @overload_method(
+        numba.types.BaseNamedTuple,
+        name,
+        strict=False,
+        jit_options={**_SETTINGS, "forceinline": True},
+    )
+    def implementation(rule: Any, tile: Any, strip: Any, centers: Any, rest: Any) -> Any:
+        return getattr(rule.instance_class, name, default)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,7 +61,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _cache_folder() -> Path | None:
     """A folder named after all the kernels' source: Numba notices changes to one file only."""
-    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("kernels/*.py"), *package.glob("variants/*.py")])
+    source = b"".join(path.read_bytes() for path in files)
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("daskfcm"))
     folder = root / hashlib.sha256(source).hexdigest()[:16]
     try:

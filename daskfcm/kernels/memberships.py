@@ -24,20 +24,22 @@ def least(lines: np.ndarray, strip: int, n_clusters: int) -> Vector:
 
 
 @step
+def affinity(distance: Vector, nearest: Vector, m: float) -> tuple[Vector, Vector]:
+    """d²min/d², and r."""
+    ratio = where(distance > nearest, nearest / distance, 1)
+    if m == 2:
+        return ratio, ratio
+    return ratio, where(ratio < 1, 0, ratio) if m == 1 else power(ratio, 1 / (m - 1))
+
+
+@step
 def affinities(
     lines: np.ndarray, strip: int, n_clusters: int, nearest: Vector, m: float, raised: bool
 ) -> Vector:
     """Replace each d²ₖ by rₖ, or by rₖᵐ if `raised`, and return Σ r."""
     summed = full(lines, 0)
     for k in range(n_clusters):
-        distance = load(lines, strip, k)
-        ratio = where(distance > nearest, nearest / distance, 1)
-        if m == 2:
-            r = ratio
-        elif m == 1:
-            r = where(ratio < 1, 0, ratio)
-        else:
-            r = power(ratio, 1 / (m - 1))
+        ratio, r = affinity(load(lines, strip, k), nearest, m)
         summed += r
         store(lines, strip, k, r * ratio if raised else r)  # rᵐ = r · rᵐ⁻¹ = r · ratio
     return summed
@@ -49,3 +51,9 @@ def normaliser(summed: Vector, m: float) -> Vector:
     if m == 2:
         return 1 / (summed * summed)
     return 1 / summed if m == 1 else power(summed, -m)
+
+
+@step
+def scale_lines(lines: np.ndarray, strip: int, n_clusters: int, factor: Vector) -> None:
+    for k in range(n_clusters):
+        store(lines, strip, k, load(lines, strip, k) * factor)

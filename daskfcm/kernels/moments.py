@@ -24,6 +24,7 @@ class Moments:
     missing: np.ndarray  # how many of the rows that hold any value lack this feature
     n_holding: int  # rows that hold any value
     n_used: int
+    total_weight: float
 
     @property
     def variance(self) -> np.ndarray:
@@ -39,6 +40,7 @@ class Moments:
             self.missing + other.missing,
             self.n_holding + other.n_holding,
             self.n_used + other.n_used,
+            self.total_weight + other.total_weight,
         )
 
 
@@ -49,11 +51,11 @@ def moments(block: Block, partial: bool) -> tuple[Moments, np.ndarray]:
     running = vectors(4, n_features, _FLOAT64)
     weights = vectors(len(block) // lanes(_FLOAT64) + 1, 1, _FLOAT64)
     needed = 1 if partial else n_features
-    n_holding, n_used = _scan(
-        Rows.of(block, frame), frame, needed, Tile.empty(frame, 0), running, weights
+    n_holding, n_used, summed = _scan(
+        Rows.of(block, frame), frame, needed, Tile.empty(frame, n_clusters=0), running, weights
     )
     pooled = _pooled(running[_TOTAL], running[_MEAN], running[_SQUARES])
-    result = Moments(*pooled, running[_MISSING].sum(axis=1), int(n_holding), int(n_used))
+    result = Moments(*pooled, running[_MISSING].sum(axis=1), int(n_holding), int(n_used), summed)
     return result, weights.reshape(-1)[: len(block)]
 
 
@@ -76,15 +78,16 @@ def _ratio(amount: np.ndarray, weight: np.ndarray) -> np.ndarray:
 @kernel
 def _scan(
     rows: Rows, frame: Frame, needed: int, tile: Tile, running: np.ndarray, weights: np.ndarray
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """Welford's update, with one running mean for each lane."""
     width = tile.rows.shape[2]
-    n_holding = n_used = full(running, 0)
+    n_holding = n_used = total_weight = full(running, 0)
     for start in range(0, rows.size, width):
         has_gaps = load_strip(rows, start, frame, tile, 0)
         present = load(tile.rows, 0, PRESENT)
         row_weight = where(present < needed, 0, load(tile.rows, 0, WEIGHT))
         store(weights, start // width, 0, row_weight)
+        total_weight += row_weight
         n_holding = where(present > 0, n_holding + 1, n_holding)
         n_used = where(present < needed, n_used, n_used + 1)
         for j in range(running.shape[1]):
@@ -100,4 +103,4 @@ def _scan(
             if has_gaps:
                 lacks = where(present > 0, 1 - has_value, 0)
                 store(running, _MISSING, j, load(running, _MISSING, j) + lacks)
-    return total(n_holding), total(n_used)
+    return total(n_holding), total(n_used), total(total_weight)

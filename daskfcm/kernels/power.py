@@ -1,4 +1,4 @@
-"""xᵖ on vectors. The C library's `pow` takes one number at a time, which would set the pace."""
+"""xᵖ and log x on vectors. The C library takes one number at a time, which would set the pace."""
 
 import math
 from typing import Any
@@ -24,11 +24,17 @@ _EXP2 = {
 
 
 @step
-def power(x: Vector, exponent: float) -> Vector:
-    """xᵖ for 0 ≤ x ≤ 1 and p > 0, or x ≥ 1 and p < 0. Results near underflow become 0."""
+def log2(x: Vector) -> Vector:
+    """log₂ x for x > 0. At 0 it is finite, so that 0 · log 0 = 0."""
     whole, mantissa = _split(x)
     z = (mantissa - 1) / (mantissa + 1)
-    logarithm = (whole + z * _log2_series(z * z)) * exponent
+    return whole + z * _log2_series(z * z)
+
+
+@step
+def power(x: Vector, exponent: float) -> Vector:
+    """xᵖ for 0 ≤ x ≤ 1 and p > 0, or x ≥ 1 and p < 0. Results near underflow become 0."""
+    logarithm = log2(x) * exponent
     result = _exp2(logarithm)
     return where(x > 0, where(logarithm > _least_exponent(x), result, 0), full(x, 0))
 

@@ -141,6 +141,16 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{vector.count}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def prefetch(typing: Any, flat: Any, start: Any, like: Any) -> Any:
     """Ask for a strip's worth of numbers ahead of use. An index out of range does no harm."""
     size = VectorType(like.dtype).count * flat.dtype.bitwidth // 8

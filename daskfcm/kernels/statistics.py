@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskfcm.block import Block
-from daskfcm.kernels.distances import padded_centers, squared_distances
+from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
-from daskfcm.kernels.memberships import affinities, least, normaliser
 from daskfcm.kernels.quads import QUAD, add_quad_totals, load_quad, load_repeated, padded
+from daskfcm.kernels.rule import Rule
 from daskfcm.kernels.simd import full, lanes, load, store, total, where
-from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, feature_lines, load_strip, vectors
+from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, load_strip, vectors
 
 
 @dataclass(frozen=True)
@@ -28,79 +28,73 @@ class Statistics:
         )
 
 
-def statistics(block: Block, frame: Frame, centers: np.ndarray, m: float) -> Statistics:
-    """The block's statistics at `centers`. Both are in the frame's coordinates."""
-    return _run(block, frame, centers, m, errors=vectors(0, 1, frame.dtype))
+def statistics(
+    block: Block, frame: Frame, rule: Rule, centers: np.ndarray, n_moments: int = 0
+) -> Statistics:
+    """The block's statistics at `centers`. Both are in the frame's coordinates.
+
+    `n_moments` is the number of lines that the rule adds after the features, to be summed too.
+    """
+    return _run(block, frame, rule, centers, n_moments, errors=vectors(0, 1, frame.dtype))
 
 
 def statistics_and_errors(
-    block: Block, frame: Frame, centers: np.ndarray, m: float
+    block: Block, frame: Frame, rule: Rule, centers: np.ndarray, n_moments: int = 0
 ) -> tuple[Statistics, np.ndarray]:
     """The statistics, and each row's w·d²min: 0 for a row that is left out."""
     errors = vectors(len(block) // lanes(frame.dtype) + 1, 1, frame.dtype)
-    return _run(block, frame, centers, m, errors), errors.reshape(-1)[: len(block)]
+    return _run(block, frame, rule, centers, n_moments, errors), errors.reshape(-1)[: len(block)]
 
 
 def _run(
-    block: Block, frame: Frame, centers: np.ndarray, m: float, errors: np.ndarray
+    block: Block, frame: Frame, rule: Rule, centers: np.ndarray, n_moments: int, errors: np.ndarray
 ) -> Statistics:
-    n_clusters, n_features = centers.shape
-    sums = np.zeros((padded(n_clusters), feature_lines(frame)))
+    frame = frame.spanning(block.values.shape[1])
+    n_clusters, ones = len(centers), centers.shape[1] + n_moments
+    tile = Tile.empty(frame, n_clusters, n_summed=ones + 1, whole=True)
+    sums = np.zeros((padded(n_clusters), tile.features.shape[1]))
     objective = _accumulate(
-        Rows.of(block, frame),
-        frame,
-        padded_centers(centers, frame),
-        n_clusters,
-        float(m),
-        Tile.empty(frame, n_clusters),
-        sums,
-        errors,
+        Rows.of(block, frame), frame, rule, Centers.of(centers, frame), ones, tile, sums, errors
     )
-    weights = sums[:n_clusters, n_features : n_features + 1]
+    sums = sums[:n_clusters]
+    weights = sums[:, ones : ones + 1]
     if frame.partial:
-        weights = weights + sums[:n_clusters, padded(n_features + 1) :][:, :n_features]
-    return Statistics(sums[:n_clusters, :n_features], weights, objective)
+        weights = weights + sums[:, sums.shape[1] // 2 :][:, :ones]
+    return Statistics(sums[:, :ones], weights, objective)
 
 
 @kernel
 def _accumulate(
     rows: Rows,
     frame: Frame,
-    centers: np.ndarray,
-    n_clusters: int,
-    m: float,
+    rule: Rule,
+    centers: Centers,
+    ones: int,
     tile: Tile,
     sums: np.ndarray,
     errors: np.ndarray,
 ) -> float:
+    """`ones` is the line after those that are summed. It is set to 1, so that its sum is W."""
     most_strips, _, width = tile.rows.shape
-    n_features = centers.shape[1]
     objective = 0.0
     for first in range(0, rows.size, most_strips * width):
         strips = min(most_strips, (rows.size - first + width - 1) // width)
-        tile_objective = full(centers, 0)
+        tile_objective = full(tile.rows, 0)
         tile_has_gaps = False
         for strip in range(strips):
             has_gaps = load_strip(rows, first + strip * width, frame, tile, strip)
             tile_has_gaps |= has_gaps
-            squared_distances(tile, strip, centers, has_gaps)
-            nearest = least(tile.clusters, strip, n_clusters)
-            summed = affinities(tile.clusters, strip, n_clusters, nearest, m, True)
-
+            rule.measure(tile, strip, centers, has_gaps)
             weight = load(tile.rows, strip, WEIGHT) * load(tile.rows, strip, STRETCH)
-            factor = weight * normaliser(summed, m)
-            for k in range(n_clusters):
-                store(tile.clusters, strip, k, load(tile.clusters, strip, k) * factor)  # w·uᵐ
-            nearest = where(weight > 0, nearest, 0)
-            tile_objective += factor * summed * nearest  # equal to Σₖ w·uₖᵐ·d²ₖ
+            cost, nearest = rule.weigh(tile, strip, centers, weight)
+            tile_objective += where(weight > 0, cost, 0)
             if len(errors):
-                store(errors, first // width + strip, 0, weight * nearest)
+                store(errors, first // width + strip, 0, where(weight > 0, weight * nearest, 0))
 
         objective += total(tile_objective)
-        if tile_has_gaps:
-            for strip in range(strips):  # W comes from the lines that say what is present
-                store(tile.features, strip, n_features, 0)
-        _add_products(tile, strips, sums.shape[1] if tile_has_gaps else n_features + 1, sums)
+        for strip in range(strips):  # with gaps, W comes from the lines that say what is present
+            store(tile.features, strip, ones, 0 if tile_has_gaps else 1)
+        _add_products(tile, strips, sums.shape[1] if tile_has_gaps else ones + 1, sums)
     return objective
 
 

@@ -62,34 +62,33 @@ class Rows(NamedTuple):
 class Tile(NamedTuple):
     """Working memory. Each array is strips × lines × the rows of a strip.
 
-    With d features, `features` has the d values (0 where missing), then a line of ones, whose
-    weighted sum is W. For partial rows, its second half says which values are present.
+    `features` has each column's values, 0 where they are missing, and room for further lines to
+    be summed. If rows may be partial, its second half says which values are present.
     """
 
     features: np.ndarray
     clusters: np.ndarray  # a line per cluster: d², which later steps replace
     rows: np.ndarray
+    spare: np.ndarray  # one more strip like those of `clusters`
 
     @classmethod
-    def empty(cls, frame: Frame, n_clusters: int) -> "Tile":
-        n_features = len(frame.origin)
-        lines = padded(n_features + 1) + padded(n_clusters)
-        strips = max(_TILE_BYTES // (lines * VECTOR_BYTES), _LEAST_TILE_ROWS // lanes(frame.dtype))
+    def empty(cls, frame: Frame, n_clusters: int, n_summed: int = 0, whole: bool = False) -> "Tile":
+        """One strip, or a `whole` tile of them."""
+        lines, dtype = padded(max(len(frame.origin), n_summed)), frame.dtype
+        strips = _TILE_BYTES // ((lines + padded(n_clusters)) * VECTOR_BYTES)
+        strips = max(strips, _LEAST_TILE_ROWS // lanes(dtype)) if whole else 1
         return cls(
-            vectors(strips, feature_lines(frame), frame.dtype),
-            vectors(strips, padded(n_clusters), frame.dtype),
-            vectors(strips, 3, frame.dtype),
+            vectors(strips, lines * (2 if frame.partial else 1), dtype),
+            vectors(strips, padded(n_clusters), dtype),
+            vectors(strips, 3, dtype),
+            vectors(1, padded(n_clusters), dtype),
         )
 
 
-def feature_lines(frame: Frame) -> int:
-    return padded(len(frame.origin) + 1) * (2 if frame.partial else 1)
-
-
-def vectors(strips: int, lines: int, dtype: np.dtype) -> np.ndarray:
-    """Zeroed vectors that start on a cache line."""
+def vectors(strips: int, lines: int, dtype: np.dtype, zeroed: bool = True) -> np.ndarray:
+    """Vectors that start on a cache line."""
     size = strips * lines * VECTOR_BYTES
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    memory = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -memory.__array_interface__["data"][0] % CACHE_LINE
     return np.ndarray((strips, lines, lanes(dtype)), dtype, memory, start)
 
@@ -120,7 +119,6 @@ def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> 
         store(tile.features, strip, j, where(has_value, x, 0))
         if frame.partial:
             store(tile.features, strip, presence_line(tile, j), where(has_value, one, 0))
-    store(tile.features, strip, n_features, one)
 
     weight = load(tile.rows, strip, WEIGHT)
     present = where(weight == weight, present, 0)

@@ -2,15 +2,10 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import numpy as np
 
 from daskfcm.kernels.statistics import Statistics
-
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -76,16 +71,3 @@ def alternate(
         trial = Point(centers, (yield centers))
         point, dropped = (trial, []) if trial.objective <= ceiling else (point, [*dropped, trial])
     return Solution(point.centers, point.statistics, stopping.max_iter, stopping.is_fixed(point))
-
-
-def drive(
-    solver: Generator[Question, Answer, Result], answer: Callable[[Question], Answer]
-) -> Result:
-    """Run a solver to its end, answering each question that it yields."""
-    reply: Any = None
-    while True:
-        try:
-            question = solver.send(reply)
-        except StopIteration as stop:
-            return stop.value
-        reply = answer(question)

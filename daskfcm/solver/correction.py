@@ -17,6 +17,7 @@ import numpy as np
 
 from daskfcm.kernels.statistics import Statistics
 from daskfcm.solver.alternation import Point, plain_step
+from daskfcm.solver.fcm import FCM
 from daskfcm.solver.quasi_newton import QuasiNewton, dot, inverse, longest
 from daskfcm.solver.sample import Sample
 
@@ -53,9 +54,13 @@ class _Curvature:
 class Correction:
     """A proposer. If the sample proves a poor guide, it accelerates the full passes instead."""
 
-    def __init__(self, sample: Sample, m: float, tolerance: float, start: Point) -> None:
-        self._sample, self._m, self._tolerance = _calibrated(sample, m, start), m, tolerance
-        self._radius = sample.radius(start.centers)
+    def __init__(self, sample: Sample, variant: FCM, tolerance: float, start: Point) -> None:
+        self._sample, self._variant, self._tolerance = (
+            _calibrated(sample, variant, start),
+            variant,
+            tolerance,
+        )
+        self._radius = sample.radius(start.centers, variant)
         self._fallback = QuasiNewton(self._radius)
         self._earlier: deque[_Defect] = deque(maxlen=_MEMORY)
         self._failures = 0
@@ -86,17 +91,19 @@ class Correction:
             weights = curvature.diagonal + 3 * wall
             sums = here.error - bend - wall * shift + weights * trial.centers
             penalty = dot(shift, bend + wall * shift / 2 - 2 * here.error)
+            if not self._variant.has_gradient:  # then there is no J to guard the inner steps by
+                penalty = -trial.objective
             return trial.statistics + Statistics(sums, weights, penalty)
 
         # Each correction gains two or three digits, so a finer inner solution would be wasted.
         tolerance = max(move / 1000, self._tolerance / 10)
         found = self._sample.converge(
-            point.centers, self._m, tolerance, _MOST_INNER_ITERATIONS, adjust
+            point.centers, self._variant, tolerance, _MOST_INNER_ITERATIONS, adjust, self._radius
         )
         return found.centers
 
     def _defect(self, point: Point) -> _Defect:
-        full, sampled = point.statistics, self._sample.statistics(point.centers, self._m)
+        full, sampled = point.statistics, self._sample.statistics(point.centers, self._variant)
         lacking = full.weights - sampled.weights
         error = full.sums - sampled.sums - lacking * point.centers
         return _Defect(point.centers, error, np.maximum(lacking, 0))
@@ -113,9 +120,10 @@ def _beats_plain_step(before: Point, after: Point) -> bool:
     return fall > 2 * dot(before.statistics.weights * steps[0], steps[0])
 
 
-def _calibrated(sample: Sample, m: float, point: Point) -> Sample:
+def _calibrated(sample: Sample, variant: FCM, point: Point) -> Sample:
     """The sample, less the excess weight of any small cluster that it drew too many rows of."""
-    sampled = sample.statistics(point.centers, m).weights.sum(axis=1)
+    sampled = sample.statistics(point.centers, variant).weights.sum(axis=1)
     shares = np.minimum(point.statistics.weights.sum(axis=1) * inverse(sampled), 1)
-    labels = sample.assign(point.centers, "labels").labels
-    return Sample(sample.rows, sample.weights * shares[labels], sample.partial)
+    labels = sample.assign(point.centers, "labels", variant=variant).labels
+    shares = np.where(labels < 0, 1, shares[np.maximum(labels, 0)])
+    return Sample(sample.rows, sample.weights * shares, sample.partial)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from daskfcm.solver.alternation import Point, plain_step
+from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.sample import Sample
 
 LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01)
@@ -11,7 +12,12 @@ _MERGED = 0.25
 _CLEARLY_APART = 0.75
 
 
-def merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.ndarray:
+def count_merged(sample: Sample, centers: np.ndarray, variant: FCM) -> int:
+    rows = variant.judged_rows(sample, centers)
+    return 0 if rows is None else int(_merged(rows, centers).sum())
+
+
+def _merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.ndarray:
     """Which centres have merged with a neighbour.
 
     Two have merged if they are under `least` times as far apart as the means of the rows that
@@ -20,7 +26,7 @@ def merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.nd
     if len(centers) == 1:
         return np.zeros(1, bool)
     neighbours = _nearest_neighbours(centers)
-    means = plain_step(Point(centers, sample.statistics(centers, 1)))
+    means = plain_step(Point(centers, sample.statistics(centers, HARD)))
     apart = np.linalg.norm(centers - centers[neighbours], axis=1)
     return apart <= least * np.linalg.norm(means - means[neighbours], axis=1)
 
@@ -29,8 +35,8 @@ def largest_safe_m(sample: Sample, seeds: np.ndarray, below: float = np.inf) -> 
     """The first m of the ladder, under `below`, at which centres started at `seeds` stay apart."""
     tolerance = sample.radius(seeds) / 1000
     for m in (m for m in LADDER[:-1] if m < below):
-        centers = sample.converge(seeds, m, tolerance).centers
-        if not merged(sample, centers, _MERGED if m == LADDER[0] else _CLEARLY_APART).any():
+        centers = sample.converge(seeds, FCM(m), tolerance).centers
+        if not _merged(sample, centers, _MERGED if m == LADDER[0] else _CLEARLY_APART).any():
             return m
     return LADDER[-1]
 

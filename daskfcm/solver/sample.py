@@ -9,7 +9,9 @@ from daskfcm.block import Block
 from daskfcm.kernels.assignment import Assignment, assign
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.statistics import Statistics, statistics
-from daskfcm.solver.alternation import Point, Solution, Stopping, alternate, drive
+from daskfcm.solver.alternation import Point, Solution, Stopping, alternate
+from daskfcm.solver.driving import drive
+from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.quasi_newton import QuasiNewton
 
 _MOST_ITERATIONS = 1000
@@ -47,39 +49,51 @@ class Sample:
         """The relative error of statistics in this precision."""
         return 2 * float(np.finfo(self.rows.dtype).eps)
 
-    def statistics(self, centers: np.ndarray, m: float) -> Statistics:
-        return statistics(self._block, self._frame, centers, m)
+    def statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
+        return variant.completed(statistics(self._block, self._frame, *variant.ready(centers)))
 
-    def assign(self, centers: np.ndarray, *wanted: str) -> Assignment:
-        return assign(self._block, self._frame, centers, 1, wanted)
+    def assign(self, centers: np.ndarray, *wanted: str, variant: FCM = HARD) -> Assignment:
+        rule, positions, _ = variant.ready(centers)
+        return assign(self._block, self._frame, rule, positions, wanted)
 
-    def errors(self, centers: np.ndarray) -> np.ndarray:
+    def errors(self, centers: np.ndarray, variant: FCM = HARD) -> np.ndarray:
         """Each row's d² to its nearest centre."""
-        return self.assign(centers, "nearest").nearest.astype(float)
+        nearest = self.assign(centers, "nearest", variant=variant).nearest
+        return np.minimum(nearest, variant.ceiling, dtype=float)
 
-    def radius(self, centers: np.ndarray) -> float:
+    def radius(self, centers: np.ndarray, variant: FCM = HARD) -> float:
         """The RMS distance from a row to its nearest centre."""
-        return (self.statistics(centers, 1).objective / self.total_weight) ** 0.5
+        if variant.ceiling < np.inf:
+            return float(np.average(self.errors(centers, variant), weights=self.weights)) ** 0.5
+        positions = variant.ready(centers).positions
+        return (self.statistics(positions, HARD).objective / self.total_weight) ** 0.5
 
     def converge(
         self,
         centers: np.ndarray,
-        m: float,
+        variant: FCM,
         tolerance: float,
         max_iter: int = _MOST_ITERATIONS,
         adjust: Callable[[Point], Statistics] | None = None,
+        radius: float | None = None,
     ) -> Solution:
         """Run the solver loop on the sample, with its statistics `adjust`ed if need be."""
 
         def sweep(centers: np.ndarray) -> Statistics:
-            found = self.statistics(centers, m)
+            found = self.statistics(centers, variant)
             return adjust(Point(centers, found)) if adjust else found
 
+        radius = self.radius(centers, variant) if radius is None else radius
         # At m = 1, J has corners, which mislead a method that models its curvature.
-        radius = self.radius(centers)
-        propose = None if m == 1 else QuasiNewton(radius)
+        propose = None if variant.m == 1 else QuasiNewton(radius)
         stopping = Stopping(max(tolerance, self.rounding * (radius or 1)), max_iter, self.rounding)
         return drive(alternate(Point(centers, sweep(centers)), propose, stopping), sweep)
+
+    def refine(self, centers: np.ndarray, variant: FCM) -> Solution:
+        """Converge just far enough to compare one optimum with another."""
+        radius = self.radius(centers, variant)
+        tolerance = radius / (50 if variant.m == 1 else 200)
+        return self.converge(centers, variant, tolerance, max_iter=50, radius=radius)
 
     def distinct(self) -> "Sample":
         """Equal rows as one with their summed weight, in an order that their values decide."""
@@ -91,11 +105,13 @@ class Sample:
         firsts = np.flatnonzero(np.concatenate([[True], differs.any(axis=1)]))
         return Sample(rows[firsts], np.add.reduceat(self.weights[order], firsts), self.partial)
 
-    def coreset(self, size: int, centers: np.ndarray, rng: np.random.Generator) -> "Sample":
+    def coreset(
+        self, size: int, centers: np.ndarray, rng: np.random.Generator, variant: FCM = HARD
+    ) -> "Sample":
         """About `size` rows that stand for these, favouring the rows far from every centre."""
         if len(self) <= size:
             return self
-        errors = self.weights * self.errors(centers)
+        errors = self.weights * self.errors(centers, variant)
         importance = self.weights / self.total_weight + errors / (errors.sum() or 1)
         priorities = importance / (1 - rng.random(len(self)))
         threshold = np.partition(priorities, -size - 1)[-size - 1]

@@ -7,7 +7,8 @@ and keep the change if the objective fell.
 import numpy as np
 
 from daskfcm.solver.alternation import Point, plain_step
-from daskfcm.solver.fuzzifier import merged
+from daskfcm.solver.fcm import FCM, HARD
+from daskfcm.solver.fuzzifier import count_merged
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.seeding import add_centers, kmeans_plus_plus
 
@@ -27,18 +28,18 @@ def hard_seeds(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.
     if sample.rows.shape[1] <= max(_MANY_FEATURES, n_clusters):
         return _breathe(sample, n_clusters, rng)
     # Noise in many features stalls the search, and c centres span at most c directions.
-    directions, mean = _principal_directions(sample, max(n_clusters, 8), rng)
+    directions, mean = principal_directions(sample, max(n_clusters, 8), rng)
     projected = Sample((sample.filled - mean) @ directions, sample.weights)
     labels = projected.assign(_breathe(projected, n_clusters, rng), "labels").labels
     centers = _cluster_means(sample, labels)
     centers = add_centers(sample, centers, n_clusters - len(centers), _TRIALS, rng)
-    return _refine(sample, centers, m=1).centers
+    return sample.refine(centers, HARD).centers
 
 
 def fuzzy_swaps(
     sample: Sample,
     centers: np.ndarray,
-    m: float,
+    variant: FCM,
     rng: np.random.Generator,
     patience: int,
 ) -> np.ndarray | None:
@@ -46,17 +47,20 @@ def fuzzy_swaps(
 
     The fuzzy J values centres in the bulk of the data more, and remote ones less, than k-means.
     """
-    start = best = _refine(sample, centers, m)
+    start: Point
+    start = best = sample.refine(centers, variant)
     failures = 0
     while failures < patience:
         trials = 1 if failures else _TRIALS  # the greediest choice first, and then others
-        grown = _refine(sample, add_centers(sample, best.centers, 1, trials, rng), m).centers
+        grown = sample.refine(
+            add_centers(sample, best.centers, 1, trials, rng, variant), variant
+        ).centers
         # The new centre stays, since the others may need to move before its gain shows.
-        shortlist = np.argsort(_utilities(sample, grown)[:-1])[:_SHORTLIST]
+        shortlist = np.argsort(_utilities(sample, grown, variant)[:-1])[:_SHORTLIST]
         options = [np.delete(grown, k, axis=0) for k in shortlist]
-        shrunk = min(options, key=lambda option: sample.statistics(option, m).objective)
-        trial = _refine(sample, shrunk, m)
-        if _is_gain(trial, best) and not merged(sample, trial.centers).any():
+        shrunk = min(options, key=lambda option: sample.statistics(option, variant).objective)
+        trial = sample.refine(shrunk, variant)
+        if _is_gain(trial, best) and not count_merged(sample, trial.centers, variant):
             best = trial
         else:
             failures += 1
@@ -64,11 +68,11 @@ def fuzzy_swaps(
 
 
 def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    best = _refine(sample, kmeans_plus_plus(sample, n_clusters, rng), m=1)
+    best = sample.refine(kmeans_plus_plus(sample, n_clusters, rng), HARD)
     depth = min(max(3, int(n_clusters**0.5)), n_clusters - 1, len(sample) - n_clusters)
     while depth > 0:
-        grown = _refine(sample, add_centers(sample, best.centers, depth, _TRIALS, rng), m=1)
-        trial = _refine(sample, _without_least_useful(sample, grown.centers, depth), m=1)
+        grown = sample.refine(add_centers(sample, best.centers, depth, _TRIALS, rng), HARD)
+        trial = sample.refine(_without_least_useful(sample, grown.centers, depth), HARD)
         if _is_gain(trial, best):
             best = trial
         else:
@@ -76,19 +80,15 @@ def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.nd
     return best.centers
 
 
-def _refine(sample: Sample, centers: np.ndarray, m: float) -> Point:
-    tolerance = sample.radius(centers) / (50 if m == 1 else 200)
-    return sample.converge(centers, m, tolerance, max_iter=50)
-
-
 def _is_gain(trial: Point, best: Point) -> bool:
     return trial.objective < best.objective * (1 - _LEAST_GAIN / len(best.centers))
 
 
-def _utilities(sample: Sample, centers: np.ndarray) -> np.ndarray:
+def _utilities(sample: Sample, centers: np.ndarray, variant: FCM = HARD) -> np.ndarray:
     """How much the k-means error would rise without each centre."""
     rows = sample.assign(centers, "labels", "nearest", "second")
-    return np.bincount(rows.labels, sample.weights * (rows.second - rows.nearest), len(centers))
+    rise = np.minimum(rows.second, variant.ceiling) - np.minimum(rows.nearest, variant.ceiling)
+    return np.bincount(rows.labels, sample.weights * rise, len(centers))
 
 
 def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np.ndarray:
@@ -98,7 +98,7 @@ def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np
     return centers
 
 
-def _principal_directions(
+def principal_directions(
     sample: Sample, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The leading principal directions, by subspace iteration, and the mean."""
@@ -116,4 +116,4 @@ def _principal_directions(
 def _cluster_means(sample: Sample, labels: np.ndarray) -> np.ndarray:
     origin = np.zeros((1, sample.rows.shape[1]))
     members = (sample[labels == label] for label in np.unique(labels))
-    return np.vstack([plain_step(Point(origin, rows.statistics(origin, 1))) for rows in members])
+    return np.vstack([plain_step(Point(origin, rows.statistics(origin, HARD))) for rows in members])

@@ -1,4 +1,4 @@
-"""A whole fit: seeds, the choice of m, and the passes over the full data."""
+"""A whole fit for one number of clusters: seeds, the choice of m, and passes over the data."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -10,15 +10,19 @@ import numpy as np
 from daskfcm.errors import DaskFCMError
 from daskfcm.kernels.statistics import Statistics
 from daskfcm.options import Parameters
-from daskfcm.solver.alternation import Point, Solution, Stopping, alternate
+from daskfcm.solver.alternation import Point, Solution, Stopping, alternate, plain_step
 from daskfcm.solver.correction import Correction
-from daskfcm.solver.fuzzifier import LADDER, largest_safe_m, merged
-from daskfcm.solver.sample import Sample, projection
+from daskfcm.solver.driving import relay
+from daskfcm.solver.fcm import FCM, HARD
+from daskfcm.solver.fuzzifier import LADDER, count_merged, largest_safe_m
+from daskfcm.solver.quasi_newton import longest
+from daskfcm.solver.sample import Sample
 from daskfcm.solver.search import fuzzy_swaps, hard_seeds, search_size
 from daskfcm.solver.seeding import kmeans_plus_plus
 
-_PATIENCE = 4
+_PATIENCE = 4  # failed swaps before the search ends
 _MOST_RADII = 100
+_GAIN_PER_PASS = {"auto": 1000, "plain": 3}  # at best, how much smaller the next step is
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Request:
     """One pass over the full data, at each of some sets of centres."""
 
     centers: tuple[np.ndarray, ...]
-    m: float
+    variant: FCM
     scout: bool = False  # also bring back rows that the first set fits badly
+    may_be_last: bool = False  # the fit may well end on the first set
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,9 @@ class Reply:
 
 @dataclass(frozen=True)
 class Outcome:
+    variant: FCM
     solution: Solution
-    m: float
+    history: list[float]  # J after each full pass of the last stage
     n_merged: int
     safe_m: float | None  # an m that keeps the centres apart, if they merged
 
@@ -50,141 +56,145 @@ Passes = Generator[Request, Reply, Result]
 
 
 class Solver:
-    """Fits `n_clusters` centres to the data that `sample` stands for."""
+    """Fits centres to the data that `sample` stands for. The variant decides on the stages."""
 
     def __init__(
         self,
+        variant: FCM,
+        n_clusters: int,
         sample: Sample,
         is_whole: bool,
         given: np.ndarray | None,
         tolerance: float,
         parameters: Parameters,
     ) -> None:
-        self._sample, self._is_whole, self._given = sample, is_whole, given
-        self._parameters = parameters
-        self._n_clusters = parameters.n_clusters
-        self._stopping = Stopping(tolerance, parameters.max_iter, sample.rounding)
-        self._rng = np.random.default_rng(parameters.random_state)
+        self.sample, self.rng = sample, np.random.default_rng(parameters.random_state)
+        self.searches = parameters.init == "auto"
+        self._variant, self._n_clusters = variant, n_clusters
+        self._is_whole, self._given = is_whole, given
+        self._tolerance, self._parameters = tolerance, parameters
+        self._n_iter = 0
+        self._history: list[float] = []
 
-    def solve(self) -> Passes[Outcome]:
-        yield from self._find_enough_rows()
-        asked = self._parameters.m
-        m = self._safe_m() if asked == "auto" else asked
-        solution = yield from self._fit(m, self._stopping)
-        while (n_merged := int(merged(self._sample, solution.centers).sum())) and asked == "auto":
-            # The trial ran on few rows, whose noise can hold apart centres that the data merges.
-            left = self._stopping.max_iter - solution.n_iter
-            if m == LADDER[-1] or not left:
-                break
-            m, used = self._safe_m(below=m), solution.n_iter
-            solution = yield from self._fit(m, replace(self._stopping, max_iter=left))
-            solution = replace(solution, n_iter=used + solution.n_iter)
-        safe_m = self._safe_m(below=m) if n_merged and m > LADDER[-1] else None
-        return Outcome(self._numbered(solution), m, n_merged, safe_m)
-
-    def _find_enough_rows(self) -> Passes[None]:
+    def find_enough_rows(self, n_features: int) -> Passes[None]:
         """Where nearly all rows are equal, the sample may lack the few that differ."""
-        while len(self._sample) < self._n_clusters:
-            found = len(self._sample)
+        while (found := len(self.sample)) < self._n_clusters:
             if not self._is_whole:
-                yield from self._scout((self._sample.filled.astype(float),), m=1)
-                self._sample = self._sample.distinct()
-            if len(self._sample) == found:
+                yield from self._scout(HARD, (self.sample.filled[:, :n_features].astype(float),))
+                self.sample = self.sample.distinct()
+            if len(self.sample) == found:
                 raise DaskFCMError(
                     f"The data has only {found} distinct row{'s' * (found != 1)}, too few for "
                     f"{self._n_clusters} clusters. Ask for {found} or fewer."
                 )
 
-    def _fit(self, m: float, stopping: Stopping) -> Passes[Solution]:
-        point = yield from self._first_point(m)
-        if self._parameters.solver == "plain":
-            steps = alternate(point, None, stopping)
-        else:
-            stopping = replace(stopping, tolerance=self._tolerance(point.centers))
-            correction = Correction(self._sample, m, stopping.tolerance, point)
-            steps = alternate(point, correction, stopping)
-        try:
-            centers = next(steps)
-            while True:
-                centers = steps.send((yield Request((centers,), m)).statistics[0])
-        except StopIteration as stop:
-            return stop.value
+    def safe_m(self, below: float = np.inf) -> float:
+        return largest_safe_m(self.search_rows, self._seeds, below)
 
-    def _first_point(self, m: float) -> Passes[Point]:
-        searches = self._parameters.init == "auto"
+    def solve(self, variant: FCM) -> Passes[Outcome]:
+        variant, solution = yield from variant.solve(self)
+        n_merged = count_merged(self.sample, solution.centers, variant)
+        m_helps = n_merged and variant.m > LADDER[-1] and variant.typicality_rule() is None
+        safe_m = self.safe_m(below=variant.m) if m_helps else None
+        return Outcome(variant, solution, self._history, n_merged, safe_m)
+
+    # The steps that variants build their stages from
+
+    def start(self) -> np.ndarray:
         if self._given is not None:
-            starts = [self._given]
-        elif searches:
-            starts = [self._seeds]
-        else:
-            starts = [kmeans_plus_plus(self._search_rows, self._n_clusters, self._rng)]
+            return self._given
+        if self.searches:
+            return self._seeds
+        return kmeans_plus_plus(self.search_rows, self._n_clusters, self.rng)
 
-        if self._parameters.solver == "auto":
-            # Given centres compete, so that a sample that misleads cannot make them worse.
-            rivals = [] if self._given is None else starts
-            start = self._converged_on_sample(starts[0], m)
-            if searches and (better := self._swapped(start, m, _PATIENCE)) is not None:
-                start = better
-            starts = [start, *rivals]
-        elif not searches:
-            return Point(starts[0], (yield Request((starts[0],), m)).statistics[0])
-
-        point = min((yield from self._scout(tuple(starts), m)), key=lambda point: point.objective)
-        looks_again = searches and not (self._is_whole and self._parameters.solver == "auto")
-        if looks_again and (better := self._swapped(point.centers, m, patience=1)) is not None:
-            trial = Point(better, (yield Request((better,), m)).statistics[0])
-            point = min(point, trial, key=lambda point: point.objective)
-        return point
-
-    def _scout(self, starts: tuple[np.ndarray, ...], m: float) -> Passes[list[Point]]:
-        """A pass that also gives the sample the remote rows that it lacks."""
-        reply = yield Request(starts, m, scout=not self._is_whole)
-        if reply.remote is not None:
-            near = self._sample[self._sample.errors(starts[0]) <= reply.beyond]
-            self._sample = near + reply.remote
-        return [Point(*pair) for pair in zip(starts, reply.statistics, strict=True)]
-
-    def _swapped(self, centers: np.ndarray, m: float, patience: int) -> np.ndarray | None:
-        """Centres with a lower J on the sample than these, if swaps find any."""
-        if not 1 < self._n_clusters < len(self._sample):
-            return None
-        rows = self._sample.coreset(search_size(self._n_clusters), centers, self._rng)
-        better = fuzzy_swaps(rows, centers, m, self._rng, patience)
+    def improved(self, variant: FCM, centers: np.ndarray, patience: int = _PATIENCE) -> np.ndarray:
+        """Centres with a lower J on the sample, if swaps find any, and else the same ones."""
+        if not (self.searches and 1 < self._n_clusters < len(self.sample)):
+            return centers
+        rows = self.sample.coreset(search_size(self._n_clusters), centers, self.rng, variant)
+        better = fuzzy_swaps(rows, centers, variant, self.rng, patience)
         if better is None:
-            return None
-        better = self._converged_on_sample(better, m)
-        before, after = (self._sample.statistics(each, m).objective for each in (centers, better))
-        return better if after < before * (1 - 1e-4) else None
+            return centers
+        better = self._converged_on_sample(variant, better)
+        old, new = (self.sample.statistics(each, variant).objective for each in (centers, better))
+        return better if new < old * (1 - 1e-4) else centers
 
-    def _converged_on_sample(self, centers: np.ndarray, m: float) -> np.ndarray:
-        tolerance = self._tolerance(centers) / 100
-        if not self._is_whole:  # the sample's own error is far larger than this
-            tolerance = max(tolerance, self._sample.radius(centers) / 10_000)
-        return self._sample.converge(centers, m, tolerance).centers
+    def statistics(
+        self, variant: FCM, centers: np.ndarray, may_be_last: bool = False
+    ) -> Passes[Statistics]:
+        return (yield Request((centers,), variant, may_be_last=may_be_last)).statistics[0]
 
-    def _tolerance(self, centers: np.ndarray) -> float:
-        """Tighter than asked where wild values make the data's spread dwarf the clusters."""
-        widest = _MOST_RADII * self._sample.radius(centers)
-        asked = self._stopping.tolerance
-        return min(asked, self._parameters.tol * widest) if widest else asked
+    def fit(
+        self, variant: FCM, start: np.ndarray, may_swap: bool = True, is_last: bool = True
+    ) -> Passes[Solution]:
+        """Run to a fixed point of the full data. All stages share `max_iter`."""
+        point = yield from self._first_point(variant, start, may_swap and self.searches)
+        tolerance, propose = self._tolerance, None
+        if self._parameters.solver == "auto":
+            tolerance = self._tightened(self.sample.radius(point.centers, variant))
+            propose = Correction(self.sample, variant, tolerance, point)
+        left = self._parameters.max_iter - self._n_iter
+        points = [point]
 
-    def _safe_m(self, below: float = np.inf) -> float:
-        return largest_safe_m(self._search_rows, self._seeds, below)
+        def sweep(centers: np.ndarray) -> Passes[Statistics]:
+            move = longest(plain_step(points[-1]) - points[-1].centers)
+            is_near = move < tolerance * _GAIN_PER_PASS[self._parameters.solver]
+            found = yield from self.statistics(variant, centers, is_last and is_near)
+            points.append(Point(centers, found))
+            return found
+
+        stopping = Stopping(tolerance, left, self.sample.rounding)
+        solution = yield from relay(alternate(point, propose, stopping), sweep)
+        self._n_iter += solution.n_iter
+        self._history = [each.objective for each in points]
+        return replace(solution, n_iter=self._n_iter)
 
     @cached_property
-    def _search_rows(self) -> Sample:
-        origin = np.zeros((1, self._sample.rows.shape[1]))
-        return self._sample.coreset(search_size(self._n_clusters), origin, self._rng)
+    def search_rows(self) -> Sample:
+        """A few thousand rows, enough to tell a good optimum from a poor one."""
+        rows = self._variant.seeding_rows(self.sample, self._n_clusters, self.rng)
+        origin = np.zeros((1, rows.rows.shape[1]))
+        return rows.coreset(search_size(self._n_clusters), origin, self.rng)
 
     @cached_property
     def _seeds(self) -> np.ndarray:
-        return hard_seeds(self._search_rows, self._n_clusters, self._rng)
+        return hard_seeds(self.search_rows, self._n_clusters, self.rng)
 
-    def _numbered(self, solution: Solution) -> Solution:
-        """The clusters in an order that depends on the optimum alone, unless they were given."""
-        if self._given is not None:
-            return solution
-        order = np.argsort(projection(solution.centers))
-        found = solution.statistics
-        ordered = Statistics(found.sums[order], found.weights[order], found.objective)
-        return replace(solution, centers=solution.centers[order], statistics=ordered)
+    def _first_point(self, variant: FCM, start: np.ndarray, swaps: bool) -> Passes[Point]:
+        is_plain = self._parameters.solver == "plain"
+        if is_plain and not swaps:
+            return Point(start, (yield from self.statistics(variant, start)))
+
+        starts: tuple[np.ndarray, ...] = (start,)
+        if not is_plain:
+            best = self._converged_on_sample(variant, start)
+            best = self.improved(variant, best) if swaps else best
+            # Given centres compete, so that a sample that misleads cannot make them worse.
+            starts = (best,) if self._given is None else (best, start)
+        point = min((yield from self._scout(variant, starts)), key=lambda point: point.objective)
+
+        if swaps and (is_plain or not self._is_whole):  # with the remote rows that the pass found
+            better = self.improved(variant, point.centers, patience=1)
+            if better is not point.centers:
+                trial = Point(better, (yield from self.statistics(variant, better)))
+                point = min(point, trial, key=lambda point: point.objective)
+        return point
+
+    def _scout(self, variant: FCM, starts: tuple[np.ndarray, ...]) -> Passes[list[Point]]:
+        """A pass that also gives the sample the remote rows that it lacks."""
+        reply = yield Request(starts, variant, not self._is_whole, may_be_last=self._is_whole)
+        if reply.remote is not None:
+            near = self.sample[self.sample.errors(starts[0], variant) <= reply.beyond]
+            self.sample = near + reply.remote
+        return [Point(*pair) for pair in zip(starts, reply.statistics, strict=True)]
+
+    def _converged_on_sample(self, variant: FCM, centers: np.ndarray) -> np.ndarray:
+        radius = self.sample.radius(centers, variant)
+        tolerance = self._tightened(radius) / 100
+        if not self._is_whole:  # the sample's own error is far larger than this
+            tolerance = max(tolerance, radius / 10_000)
+        return self.sample.converge(centers, variant, tolerance, radius=radius).centers
+
+    def _tightened(self, radius: float) -> float:
+        """The tolerance, made tighter where wild values make the data's spread dwarf a cluster."""
+        return min(self._tolerance, self._parameters.tol * _MOST_RADII * radius or np.inf)

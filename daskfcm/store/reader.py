@@ -30,4 +30,6 @@ def open_result(location: str, group: str | None = None) -> "xr.Dataset":
             )
         import xarray as xr
 
-        return xr.open_dataset(url, engine="zarr", group=group, chunks=None, cache=False)
+        return xr.open_dataset(
+            url, engine="zarr", group=group, chunks=None, cache=False, consolidated=False
+        )

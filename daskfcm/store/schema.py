@@ -1,7 +1,7 @@
 """What a result holds for each row. `docs/result-format.md` describes the whole format."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,21 @@ import numpy as np
 from daskfcm.options import Parameters
 
 FORMAT_VERSION = 1
-RESERVED_DIMS = ("cluster", "feature", "rank")
+RESERVED_DIMS = ("cluster", "feature", "other_feature", "rank")
+# The arrays that some variants add to the model.
+VARIANT_DIMS = {
+    "gamma": ("cluster",),
+    "covariances": ("cluster", "feature", "other_feature"),
+    "deviations": ("feature",),
+}
+ROOT_NAMES = (
+    *("centers", "mean", "scale", "sizes", "profile", "candidates"),
+    *RESERVED_DIMS,
+    *VARIANT_DIMS,
+)
 _BYTE_STEPS = 254  # 255 marks a row that is left out
 
-# A chunk's "labels" and, if the variable needs them, "memberships".
+# A chunk's "labels" and, if the variable needs them, "memberships" and "typicalities".
 Assigned = Mapping[str, np.ndarray]
 
 
@@ -28,6 +39,10 @@ class RowVariable:
     compute: Callable[[Assigned], np.ndarray]
     extra: dict[str, int] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
+
+    def for_clusters(self, n_clusters: int) -> "RowVariable":
+        """The variable for the number of clusters that was chosen, which may be under the most."""
+        return replace(self, extra={dim: min(size, n_clusters) for dim, size in self.extra.items()})
 
     @property
     def row_bytes(self) -> int:
@@ -61,7 +76,17 @@ def row_variables(store: str, parameters: Parameters) -> list[RowVariable]:
             ),
         ],
     }
+    if parameters.variant in ("pcm", "pfcm") and kind in ("memberships", "uint8"):
+        (same,) = others[kind]
+        compute = partial(_of_typicalities, same.compute)
+        others[kind].append(
+            replace(same, name="typicalities", meaning="typicality", compute=compute)
+        )
     return [RowVariable("labels", whole, -1, "nearest cluster", _labels), *others[kind]]
+
+
+def _of_typicalities(compute: Callable[[Assigned], np.ndarray], rows: Assigned) -> np.ndarray:
+    return compute({"memberships": rows["typicalities"]})
 
 
 def _labels(rows: Assigned) -> np.ndarray:
@@ -77,7 +102,7 @@ def _bytes(rows: Assigned) -> np.ndarray:
 
 
 def _largest(rows: Assigned) -> np.ndarray:
-    return np.take_along_axis(rows["memberships"], rows["labels"][:, None], axis=1)[:, 0]
+    return _at(partial(_ranked, 1), rows)[:, 0]
 
 
 def _entropy(rows: Assigned) -> np.ndarray:
@@ -87,9 +112,9 @@ def _entropy(rows: Assigned) -> np.ndarray:
 
 def _ranked(count: int, rows: Assigned) -> np.ndarray:
     remaining, every = rows["memberships"].copy(), np.arange(len(rows["labels"]))
-    ranked = np.empty((len(every), count), np.int32)
-    for rank in range(count):
-        ranked[:, rank] = remaining.argmax(axis=1) if rank else rows["labels"]
+    ranked = np.empty((len(every), min(count, remaining.shape[1])), np.int32)
+    for rank in range(ranked.shape[1]):
+        ranked[:, rank] = remaining.argmax(axis=1)
         remaining[every, ranked[:, rank]] = -1
     ranked[rows["labels"] == -1] = -1
     return ranked

@@ -17,6 +17,7 @@ from daskfcm.kernels.assignment import Assignment, assign
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.moments import moments
 from daskfcm.kernels.priorities import priorities_above
+from daskfcm.kernels.rule import Plain
 from daskfcm.kernels.statistics import statistics, statistics_and_errors
 
 ORDERS = {
@@ -73,7 +74,9 @@ def cases(draw):
 
 @given(cases())
 def test_statistics(case):
-    found, errors = statistics_and_errors(case.block, case.frame, case.centers, case.m)
+    found, errors = statistics_and_errors(
+        case.block, case.frame, Plain(float(case.m)), case.centers
+    )
     S, W, J = oracle.statistics(case.rows, case.centers, case.m, case.weights)
     slack = case.error * W.max()
     assert_allclose(found.sums, S, atol=slack, rtol=0)
@@ -87,7 +90,7 @@ def test_statistics(case):
 
 @given(cases())
 def test_assignment(case):
-    found = assign(case.block, case.frame, case.centers, case.m, Assignment._fields)
+    found = assign(case.block, case.frame, Plain(float(case.m)), case.centers, Assignment._fields)
     distances = oracle.squared_distances(case.rows, case.centers)
     assert_allclose(found.distances[case.used], distances, case.error, case.error)
     expected = oracle.memberships(case.rows, case.centers, case.m)
@@ -125,7 +128,7 @@ def test_variance_survives_a_large_offset():
 
 def test_twenty_million_float32_rows_each_add_one():
     X = np.resize(np.float32([-1, 1]), (20_000_000, 1))
-    found = statistics(Block(X), Frame.identity(1, X.dtype), np.zeros((1, 1)), 2)
+    found = statistics(Block(X), Frame.identity(1, X.dtype), Plain(2.0), np.zeros((1, 1)))
     assert found.objective == 20_000_000
 
 
@@ -134,7 +137,7 @@ def test_twenty_million_float32_rows_each_add_one():
 def test_a_row_on_centres_is_shared_among_those_alone(dtype, m):
     X = np.array([[0.25], [3]], dtype)
     centers = np.array([[0.25], [3], [3]])
-    found = assign(Block(X), Frame.identity(1, X.dtype), centers, m, ["memberships"])
+    found = assign(Block(X), Frame.identity(1, X.dtype), Plain(float(m)), centers, ["memberships"])
     assert found.memberships.tolist() == [[1, 0, 0], [0, 0.5, 0.5]]
 
 
@@ -151,8 +154,9 @@ def _in_new_processes(count, **environment):
         "import numpy as np; from daskfcm.block import Block;"
         "from daskfcm.kernels.frame import Frame;"
         "from daskfcm.kernels.statistics import statistics;"
+        "from daskfcm.kernels.rule import Plain;"
         "X = np.arange(3000, dtype='f4').reshape(-1, 3) % 7;"
-        "print(statistics(Block(X), Frame.identity(3, X.dtype), X[:3] + 0.5, 1.5).objective)"
+        "print(statistics(Block(X), Frame.identity(3, X.dtype), Plain(1.5), X[:3]).objective)"
     )
     processes = [
         subprocess.Popen(
@@ -163,7 +167,7 @@ def _in_new_processes(count, **environment):
     X = np.arange(3000).reshape(-1, 3) % 7
     for process in processes:
         found = float(process.communicate()[0])
-        assert found == pytest.approx(oracle.objective(X, X[:3] + 0.5, 1.5), rel=1e-5)
+        assert found == pytest.approx(oracle.objective(X, X[:3], 1.5), rel=1e-5)
 
 
 def test_processes_that_compile_at_once_leave_a_sound_cache(tmp_path):

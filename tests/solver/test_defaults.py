@@ -12,8 +12,10 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 from daskfcm import DaskFCMError, DaskFCMWarning, FuzzyCMeans
-from daskfcm.solver.alternation import Point, Stopping, alternate, drive
+from daskfcm.solver.alternation import Point, Stopping, alternate
 from daskfcm.solver.correction import Correction
+from daskfcm.solver.driving import drive
+from daskfcm.solver.fcm import FCM
 from daskfcm.solver.sample import Sample
 
 SIPU = ["s1", "s2", "s3", "s4", "a1", "a3", "unbalance", "d31", "dim032", "birch1"]
@@ -104,16 +106,16 @@ def test_a_misleading_sample_costs_little(seed):
     data = Sample(X, np.ones(len(X)))
     wrong = Sample(oracle.blobs(12, 3, 2, seed=99)[0], np.full(12, len(X) / 12))
 
-    point = Point(start, data.statistics(start, 2))
+    point = Point(start, data.statistics(start, FCM(2)))
 
     def solved(propose):
         steps = alternate(point, propose, Stopping(1e-5, 999, 0))
-        return drive(steps, lambda centers: data.statistics(centers, 2))
+        return drive(steps, lambda centers: data.statistics(centers, FCM(2)))
 
-    plain, corrected = solved(None), solved(Correction(wrong, 2, 1e-5, point))
+    plain, corrected = solved(None), solved(Correction(wrong, FCM(2), 1e-5, point))
     assert corrected.converged
     assert corrected.n_iter <= plain.n_iter + 10
-    assert corrected.objective <= data.statistics(start, 2).objective
+    assert corrected.objective <= data.statistics(start, FCM(2)).objective
 
 
 @pytest.mark.filterwarnings("ignore:.*centres merged")

@@ -1,0 +1,81 @@
+"""Refusing what can be refused before any data is read."""
+
+import math
+from collections.abc import Sequence
+
+from daskfcm.errors import DaskFCMError, listing
+from daskfcm.options import MOST_FEATURES, Parameters
+from daskfcm.sources.base import Source
+from daskfcm.variants import VARIANTS
+
+
+def require_rows(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if not source.n_rows or not source.features:
+            raise DaskFCMError(
+                f"{source.name} is empty: {source.n_rows} rows × {len(source.features)} features."
+            )
+
+
+def check(sources: Sequence[Source], parameters: Parameters) -> None:
+    _check_combination(parameters)
+    require_rows(sources)
+    first, n_clusters = sources[0], parameters.most_clusters
+    n_rows, n_features = sum(source.n_rows for source in sources), len(first.features)
+    for source in sources:
+        if source.features != first.features:
+            raise DaskFCMError(
+                f"{source.name} has the features {listing(source.features)}, but {first.name} has "
+                f"{listing(first.features)}. Inputs that are fitted together need the same ones."
+            )
+    transposed = (
+        f"It has {n_features:,} feature(s); if rows and features are transposed, swap them."
+    )
+    if n_rows < n_clusters:
+        raise DaskFCMError(
+            f"{first.name} has {n_rows:,} sample(s), too few for {n_clusters:,} clusters. "
+            f"{transposed} Otherwise ask for fewer clusters."
+        )
+    if n_features > MOST_FEATURES:
+        raise DaskFCMError(f"{first.name} is past the limit of {MOST_FEATURES:,}. {transposed}")
+    if isinstance(init := parameters.init, list):
+        if len(init) != n_clusters or {len(row) for row in init} != {n_features}:
+            raise DaskFCMError(
+                f"init has {len(init)} rows of {len(init[0]) if init else 0} values, but must be "
+                f"{n_clusters} clusters × {n_features} features."
+            )
+        if len(set(map(tuple, init))) < n_clusters:
+            raise DaskFCMError("init has equal centres, which would never part. Make them differ.")
+
+
+def least_weight_exponent(parameters: Parameters) -> float:
+    """log₂ of uᵐ for a row that is as near to one centre as to any other."""
+    return -(2 if parameters.m == "auto" else parameters.m) * math.log2(parameters.most_clusters)
+
+
+def _check_combination(parameters: Parameters) -> None:
+    name, variant = parameters.variant, VARIANTS[parameters.variant]
+    for owner, other in VARIANTS.items():
+        for option in set(other.options) - set(variant.options):
+            if getattr(parameters, option) != Parameters.model_fields[option].default:
+                raise DaskFCMError(
+                    f"{option} belongs to variant='{owner}', and has no meaning with '{name}'. "
+                    "Leave it out, or change the variant."
+                )
+    refused = {
+        "missing='partial'": parameters.missing == "partial" and not variant.takes_partial_rows,
+        "standardize": parameters.standardize and variant.is_direction_only,
+        "standardize='rows'": parameters.standardize == "rows" and variant.halo(parameters),
+    }
+    for option in filter(refused.get, refused):
+        raise DaskFCMError(f"{option} cannot be used with variant='{name}'. Leave out one of them.")
+    if len(parameters.candidates) > 1:
+        if isinstance(parameters.init, list):
+            raise DaskFCMError("Given centres fix the number of clusters. Give one, or no init.")
+        if parameters.candidates[0] == 1:
+            raise DaskFCMError("Validity indices compare two clusters or more. Start from 2.")
+    if least_weight_exponent(parameters) < -900:
+        raise DaskFCMError(
+            f"m = {parameters.m:g} is so large that every uᵐ would round to zero. Values from 1.1 "
+            "to 3 are usual."
+        )

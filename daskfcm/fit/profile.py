@@ -1,0 +1,46 @@
+"""What the rows say about each cluster, summed chunk by chunk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskfcm.execution.layout import Chunk, Place
+from daskfcm.execution.reduction import Reduction
+from daskfcm.fit.model import Model
+from daskfcm.kernels.assignment import NOISE, Assignment
+from daskfcm.kernels.scrutiny import Scrutiny
+from daskfcm.kernels.tally import Tally
+
+PROFILE_FIELDS = ("labels", "tally", "scrutiny")
+
+
+@dataclass(frozen=True)
+class Profile:
+    tally: Tally
+    scrutiny: Scrutiny  # its typical rows are numbered among all rows
+    n_noise: int
+
+    @classmethod
+    def of(cls, found: Assignment, place: Place, first: int = 0) -> "Profile":
+        """From the assignment of a chunk's rows, from its row `first` on."""
+        rows = found.scrutiny.typical_rows
+        line, column = np.divmod(first + np.maximum(rows, 0), max(place.shape[-1], 1))
+        if len(found.labels):
+            rows = np.where(rows < 0, -1, place.line_starts()[line] + column)
+        n_noise = int(np.count_nonzero(found.labels == NOISE))
+        return cls(found.tally, found.scrutiny._replace(typical_rows=rows), n_noise)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(
+            self.tally.plus(other.tally),
+            self.scrutiny.plus(other.scrutiny),
+            self.n_noise + other.n_noise,
+        )
+
+
+@dataclass(frozen=True)
+class Profiling(Reduction[Profile]):
+    model: Model
+
+    def summarise(self, chunk: Chunk) -> Profile:
+        return Profile.of(self.model.assign(chunk.block, PROFILE_FIELDS), chunk.place)

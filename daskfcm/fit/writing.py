@@ -1,0 +1,98 @@
+"""The last pass: the workers assign every row, store it, and profile the clusters on the way."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from pathlib import PurePosixPath
+
+import numpy as np
+import zarr
+
+from daskfcm.errors import blaming
+from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.layout import Chunk
+from daskfcm.execution.reduction import Reduction
+from daskfcm.fit.model import Model
+from daskfcm.fit.preparing import prepared
+from daskfcm.fit.profile import PROFILE_FIELDS, Profile
+from daskfcm.sources.base import Region, Source
+from daskfcm.store.destination import Claim
+from daskfcm.store.schema import ROOT_NAMES, RowVariable
+from daskfcm.store.writer import Tiling, create_arrays
+
+
+def write_rows(
+    data: Dataset, model: Model, claim: Claim, variables: Sequence[RowVariable]
+) -> Profile:
+    variables = [variable.for_clusters(len(model.centers)) for variable in variables]
+    parts = []
+    for source, group in zip(data.sources, group_names(data.sources), strict=True):
+        tiling = Tiling.of(source, len(model.centers))
+        with blaming(f"Cannot write {claim.url}"):
+            arrays = create_arrays(f"{claim.url}/{group}".rstrip("/"), source, tiling, variables)
+        matched = model.matched_to(source)
+        order = None if matched is model else matched.order_of(model.features)
+        parts.append(_Part(source, matched, order, tiling, arrays))
+    chunks = [part.tiling.chunks(part.source) for part in parts]
+    return data.rechunked(chunks).reduce(_Writing(claim, variables, parts), "Writing")
+
+
+def group_names(sources: Sequence[Source]) -> list[str]:
+    """A lone source lives at the root. Several each get a group, named after them."""
+    if len(sources) == 1:
+        return [""]
+    stems = [PurePosixPath(source.name).name.split(".")[0] for source in sources]
+    names = [re.sub(r"[^\w-]", "_", stem).lstrip("_") for stem in stems]
+    folded = {name.casefold() for name in names}
+    if len(folded) == len(names) and folded.isdisjoint([*ROOT_NAMES, ""]):
+        return names
+    return [f"{index}_{name}" for index, name in enumerate(names)]
+
+
+@dataclass(frozen=True)
+class _Part:
+    source: Source
+    model: Model  # with its features in the source's order
+    order: list[int] | None  # which puts them back, if it differs
+    tiling: Tiling
+    arrays: dict[str, zarr.Array]
+
+
+@dataclass(frozen=True)
+class _Writing(Reduction[Profile]):
+    claim: Claim
+    variables: Sequence[RowVariable]
+    parts: list[_Part]
+
+    def summarise(self, chunk: Chunk) -> Profile:
+        self.claim.verify()
+        part, region = self.parts[chunk.place.part], chunk.place.region
+        with blaming(f"Cannot copy the IDs of {part.source.name}"):
+            for name, values in part.source.read_ids(region).items():
+                part.arrays[name][region] = values
+        profile = reduce(add, (self._write(chunk, *piece) for piece in part.tiling.pieces(region)))
+        return (
+            replace(profile, tally=profile.tally.reordered(part.order)) if part.order else profile
+        )
+
+    def _write(self, chunk: Chunk, within: Region, region: Region) -> Profile:
+        part = self.parts[chunk.place.part]
+        # Pieces are cut along the leading dimensions first, so each is a run of the chunk's rows.
+        first = int(np.ravel_multi_index([span.start for span in within], chunk.place.shape))
+        shape = [span.stop - span.start for span in region]
+        block = prepared(chunk.block[first : first + int(np.prod(shape))], part.model.parameters)
+
+        wanted = [*PROFILE_FIELDS, *["memberships"] * (len(self.variables) > 1)]
+        found = part.model.assign(block, wanted)
+        rows = {"labels": found.labels, "memberships": found.memberships}
+        if "typicalities" in part.arrays:
+            rows["typicalities"] = part.model.assign_typicalities(block)
+        for variable in self.variables:
+            values = variable.compute(rows).astype(variable.dtype, copy=False)
+            with blaming(f"Cannot write {self.claim.url}"):
+                part.arrays[variable.name][region] = values.reshape(
+                    *shape, *variable.extra.values()
+                )
+        return Profile.of(found, chunk.place, first)

@@ -1,0 +1,45 @@
+"""The steps that the kernels take for each strip, which a variant can replace."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from daskfcm.kernels.distances import Centers, squared_distances
+from daskfcm.kernels.jit import default_method
+from daskfcm.kernels.memberships import affinities, least, normaliser, scale_lines
+from daskfcm.kernels.simd import Vector, full
+from daskfcm.kernels.tile import Tile
+
+# A named tuple of a model's constants. Where it has a method named as one of the steps below,
+# that method is compiled into the kernels instead.
+Rule: TypeAlias = Any
+
+
+class Plain(NamedTuple):
+    """Replaces no step."""
+
+    m: float
+
+
+@default_method
+def measure(rule: Rule, tile: Tile, strip: int, centers: Centers, has_gaps: bool) -> None:
+    """Set the cluster lines to d²."""
+    squared_distances(tile, strip, centers.positions, has_gaps)
+
+
+@default_method
+def weigh(
+    rule: Rule, tile: Tile, strip: int, centers: Centers, weight: Vector
+) -> tuple[Vector, Vector]:
+    """From d² to each row's pull on each centre, w·uᵐ. Returns the row's part of J, and d²min."""
+    nearest = least(tile.clusters, strip, centers.size)
+    summed = affinities(tile.clusters, strip, centers.size, nearest, rule.m, True)
+    factor = weight * normaliser(summed, rule.m)
+    scale_lines(tile.clusters, strip, centers.size, factor)
+    return factor * summed * nearest, nearest  # the first equals Σₖ w·uₖᵐ·d²ₖ
+
+
+@default_method
+def share(rule: Rule, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+    """From d² to memberships. Returns 1 for a row that is noise, and 0 for any other."""
+    summed = affinities(tile.clusters, strip, centers.size, nearest, rule.m, False)
+    scale_lines(tile.clusters, strip, centers.size, 1 / summed)
+    return full(nearest, 0)

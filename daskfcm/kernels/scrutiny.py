@@ -1,0 +1,132 @@
+"""The sums over rows' memberships that validity indices and cluster profiles are made from."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from daskfcm.kernels.distances import squared_distances
+from daskfcm.kernels.jit import step
+from daskfcm.kernels.power import log2
+from daskfcm.kernels.simd import Vector, full, load, store, total, where
+from daskfcm.kernels.tile import STRETCH, WEIGHT, Tile
+
+AMBIGUITY_BINS = 50
+N_TYPICAL = 5
+_MOST_CLUSTERS_FOR_OVERLAP = 256  # it takes c² numbers
+
+# The entries of `Scrutiny.totals`.
+SQUARES, ENTROPY, MARGIN, SILHOUETTE = range(4)
+# The lines of the scratch strip.
+LABEL, _RUNNER_UP, _FIRST, _SECOND, _NEAREST, N_SCRATCH_LINES = range(1, 7)
+
+
+class HardClusters(NamedTuple):
+    """What the silhouette needs from an earlier pass.
+
+    The mean d² from x to a cluster's rows is its d² to their mean, plus their variance.
+    """
+
+    means: np.ndarray  # padded as `Centers.positions` are
+    variances: np.ndarray  # infinite for a cluster with no rows
+    own_factors: np.ndarray  # n/(n − 1), since a row's distance to itself does not count
+
+
+class Scrutiny(NamedTuple):
+    totals: np.ndarray  # Σ w·u², −Σ w·u·log₂ u, Σ w·(u₁ − u₂), and the last times the silhouette
+    fuzzy_sizes: np.ndarray  # Σ w·u
+    overlap: np.ndarray  # [k, l]: Σ w·u₂ over the rows whose first and second clusters are k and l
+    ambiguity: np.ndarray  # a histogram of u₁ over [0, 1]
+    typical_distances: np.ndarray  # d² of each cluster's nearest rows, in order
+    typical_rows: np.ndarray
+
+    @classmethod
+    def empty(cls, n_clusters: int) -> "Scrutiny":
+        return cls(
+            np.zeros(4),
+            np.zeros(n_clusters),
+            np.zeros((n_clusters * (n_clusters <= _MOST_CLUSTERS_FOR_OVERLAP),) * 2),
+            np.zeros(AMBIGUITY_BINS, np.int64),
+            np.full((n_clusters, N_TYPICAL), np.inf),
+            np.full((n_clusters, N_TYPICAL), -1),
+        )
+
+    def plus(self, other: "Scrutiny") -> "Scrutiny":
+        distances = np.hstack([self.typical_distances, other.typical_distances])
+        rows = np.hstack([self.typical_rows, other.typical_rows])
+        best = np.lexsort((rows, distances))[:, :N_TYPICAL]
+        return Scrutiny(
+            self.totals + other.totals,
+            self.fuzzy_sizes + other.fuzzy_sizes,
+            self.overlap + other.overlap,
+            self.ambiguity + other.ambiguity,
+            np.take_along_axis(distances, best, axis=1),
+            np.take_along_axis(rows, best, axis=1),
+        )
+
+
+@step
+def scrutinise(
+    found: Scrutiny,
+    hard: HardClusters,
+    tile: Tile,
+    scratch: np.ndarray,
+    start: int,
+    nearest: Vector,
+    has_gaps: bool,
+) -> None:
+    """Add a strip whose cluster lines hold memberships, and whose labels are in `scratch`."""
+    label, weight = load(scratch, 0, LABEL), load(tile.rows, 0, WEIGHT)
+    squares = entropy = first = second = runner_up = full(scratch, 0)
+    for k in range(len(found.fuzzy_sizes)):
+        u = where(weight > 0, load(tile.clusters, 0, k), 0)
+        found.fuzzy_sizes[k] += total(weight * u)
+        squares += u * u
+        entropy = entropy - u * log2(u)
+        first = where(label == k, u, first)
+        is_second = (label != k) & (u > second)
+        second, runner_up = where(is_second, u, second), where(is_second, k, runner_up)
+    found.totals[SQUARES] += total(weight * squares)
+    found.totals[ENTROPY] += total(weight * entropy)
+
+    if len(hard.variances):
+        margin = where(label < 0, 0, weight * (first - second))
+        silhouettes = _silhouettes(hard, tile, label, has_gaps)
+        found.totals[MARGIN] += total(margin)
+        found.totals[SILHOUETTE] += total(where(margin > 0, margin * silhouettes, 0))
+
+    store(scratch, 0, _RUNNER_UP, runner_up)
+    store(scratch, 0, _FIRST, first * AMBIGUITY_BINS)
+    store(scratch, 0, _SECOND, weight * second)
+    store(scratch, 0, _NEAREST, nearest)
+    for i in range(scratch.shape[2]):
+        k = int(scratch[0, LABEL, i])
+        if k >= 0 and tile.rows[0, WEIGHT, i] > 0:
+            if len(found.overlap):
+                found.overlap[k, int(scratch[0, _RUNNER_UP, i])] += scratch[0, _SECOND, i]
+            found.ambiguity[min(int(scratch[0, _FIRST, i]), AMBIGUITY_BINS - 1)] += 1
+            if scratch[0, _NEAREST, i] < found.typical_distances[k, N_TYPICAL - 1]:
+                _insert_typical(found, k, scratch[0, _NEAREST, i], start + i)
+
+
+@step
+def _silhouettes(hard: HardClusters, tile: Tile, label: Vector, has_gaps: bool) -> Vector:
+    """(b − a)/max(a, b): a is the mean d² to the row's own cluster, and b to the next nearest."""
+    squared_distances(tile, 0, hard.means, has_gaps)
+    own, other = full(label, 0), full(label, math.inf)
+    for k in range(len(hard.variances)):
+        mean = load(tile.clusters, 0, k) * load(tile.rows, 0, STRETCH) + hard.variances[k]
+        own = where(label == k, mean * hard.own_factors[k], own)
+        other = where((label != k) & (mean < other), mean, other)
+    silhouettes = (other - own) / where(own > other, own, other)
+    return where(silhouettes == silhouettes, silhouettes, 0)  # a lone row, or a lone cluster
+
+
+@step
+def _insert_typical(found: Scrutiny, k: int, distance: float, row: int) -> None:
+    at = N_TYPICAL - 1
+    while at > 0 and distance < found.typical_distances[k, at - 1]:
+        found.typical_distances[k, at] = found.typical_distances[k, at - 1]
+        found.typical_rows[k, at] = found.typical_rows[k, at - 1]
+        at -= 1
+    found.typical_distances[k, at], found.typical_rows[k, at] = distance, row

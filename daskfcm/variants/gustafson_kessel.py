@@ -1,0 +1,131 @@
+"""Gustafson-Kessel: each cluster has a shape of its own, of unit volume.
+
+    d² = (x − v)ᵀ·F⁻¹·(x − v)        F = the uᵐ-weighted covariance, scaled to determinant 1
+
+To the solver a centre is the weighted mean of x and of the products xᵢ·xⱼ. Its plain step S/W
+then updates the covariance along with the position.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from daskfcm.errors import DaskFCMError
+from daskfcm.kernels.distances import Centers
+from daskfcm.kernels.simd import full, load, store
+from daskfcm.kernels.tile import Tile
+from daskfcm.options import Parameters
+from daskfcm.solver.alternation import Solution
+from daskfcm.solver.fcm import FCM, Ready
+from daskfcm.solver.sample import Sample
+from daskfcm.solver.seeding import kmeans_plus_plus
+from daskfcm.solver.solve import Passes, Solver
+
+_MOST_FEATURES = 100
+_MOST_CONDITION = 1e5
+_RESTARTS = 6
+
+
+class ShapeRule(NamedTuple):
+    m: float
+    roots: np.ndarray  # for each cluster, a lower triangular L with Lᵀ·L = F⁻¹
+
+    def measure(self, tile: Tile, strip: int, centers: Centers, has_gaps: bool) -> None:
+        positions, n_features = centers.positions, centers.positions.shape[1]
+        for k in range(centers.size):
+            distance = full(positions, 0)
+            for i in range(n_features):
+                whitened = full(positions, 0)
+                for j in range(i + 1):
+                    gap = load(tile.features, strip, j) - positions[k, j]
+                    whitened += gap * self.roots[k, i, j]
+                distance += whitened * whitened
+            store(tile.clusters, strip, k, distance)
+        line = n_features
+        is_summed = tile.features.shape[1] > n_features * (n_features + 3) // 2  # else no room
+        for i in range(n_features if is_summed else 0):
+            for j in range(i + 1):
+                product = load(tile.features, strip, i) * load(tile.features, strip, j)
+                store(tile.features, strip, line, product)
+                line += 1
+
+
+@dataclass(frozen=True)
+class GustafsonKessel(FCM):
+    # Each feature's standard deviation, against which a covariance's condition is judged.
+    deviations: np.ndarray = field(default_factory=lambda: np.empty(0))
+    covariances: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0)))  # once fitted
+
+    takes_partial_rows = False
+    has_gradient = False
+    least_dtype = np.float64  # a covariance is a small difference between products
+
+    @classmethod
+    def check(cls, parameters: Parameters, n_dims: int, n_features: int) -> None:
+        if n_features > _MOST_FEATURES:
+            raise DaskFCMError(
+                f"variant='gk' takes up to {_MOST_FEATURES} features, not {n_features:,}: it fits "
+                "a covariance for each cluster. Reduce them first, or use another variant."
+            )
+
+    def ready(self, centers: np.ndarray) -> Ready:
+        n_features = len(self.deviations)
+        n_moments = centers.shape[1] - n_features
+        covariances = self._shapes(centers) if n_moments else self.covariances
+        roots = np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(covariances)))
+        rule = ShapeRule(float(self.m), roots)
+        return Ready(rule, centers[:, :n_features], n_moments)
+
+    def solve(self, solver: Solver) -> Passes[tuple[FCM, Solution]]:
+        rows = solver.search_rows
+        covariance = np.atleast_2d(np.cov(rows.rows.T, aweights=rows.weights, ddof=0))
+        deviations = np.sqrt(np.diag(covariance))
+        is_varied = deviations > 1e-12 * deviations.max()
+        variant = replace(self, deviations=np.where(is_varied, deviations, deviations.max() or 1))
+
+        start = _lifted(solver.start(), np.eye(len(deviations)), rows)
+        if solver.searches:
+            # Round clusters cut across long ones, so seeds in whitened coordinates compete.
+            shape = variant._conditioned(covariance[None])[0]
+            whitening = np.linalg.inv(np.linalg.cholesky(shape))
+            whitened = Sample(np.einsum("ij,kj->ik", rows.rows, whitening), rows.weights)
+            starts = [start]
+            for _ in range(_RESTARTS):
+                seeds = kmeans_plus_plus(whitened, len(start), solver.rng)
+                starts.append(_lifted(np.linalg.solve(whitening, seeds.T).T, shape, rows))
+            trials = [rows.refine(each, variant) for each in starts]
+            start = min(trials, key=lambda trial: trial.objective).centers
+        found = yield from solver.fit(variant, start, may_swap=False)
+        return replace(variant, covariances=variant._shapes(found.centers)), found
+
+    def judged_rows(self, sample: Sample, centers: np.ndarray) -> None:
+        """Clusters that cross share a centre and still differ."""
+
+    def reordered(self, clusters: Any = slice(None), features: Any = slice(None)) -> Self:
+        covariances = self.covariances[clusters][:, features][:, :, features]
+        return replace(self, deviations=self.deviations[features], covariances=covariances)
+
+    def _shapes(self, centers: np.ndarray) -> np.ndarray:
+        n_features = len(self.deviations)
+        positions, (i, j) = centers[:, :n_features], np.tril_indices(n_features)
+        covariances = np.empty((len(centers), n_features, n_features))
+        covariances[:, i, j] = centers[:, n_features:] - positions[:, i] * positions[:, j]
+        covariances[:, j, i] = covariances[:, i, j]
+        return self._conditioned(covariances)
+
+    def _conditioned(self, covariances: np.ndarray) -> np.ndarray:
+        """With determinant 1, and no axis so thin that collinear rows make it singular."""
+        scales = np.outer(self.deviations, self.deviations)
+        values, axes = np.linalg.eigh(covariances / scales)
+        values = np.maximum(values, np.maximum(values[:, -1:] / _MOST_CONDITION, 1e-14))
+        log_volume = np.log(values).mean(axis=1) + 2 * np.log(self.deviations).mean()
+        values /= np.exp(log_volume)[:, None]
+        return np.einsum("kia,ka,kja->kij", axes, values, axes) * scales
+
+
+def _lifted(positions: np.ndarray, shape: np.ndarray, rows: Sample) -> np.ndarray:
+    """Positions as the solver's centres, for clusters that all have this shape."""
+    i, j = np.tril_indices(positions.shape[1])
+    size = (rows.radius(positions) ** 2 or 1) / np.trace(shape)
+    return np.hstack([positions, positions[:, i] * positions[:, j] + size * shape[i, j]])

@@ -1,0 +1,101 @@
+"""Noise clustering (Davé): one more cluster, at the same distance δ from every row.
+
+J = Σᵢ wᵢ·(Σₖ uᵢₖᵐ·d²ᵢₖ + (1 − Σₖ uᵢₖ)ᵐ·δ²)
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from daskfcm.kernels.distances import Centers
+from daskfcm.kernels.memberships import affinities, affinity, least, normaliser, scale_lines
+from daskfcm.kernels.simd import Vector, full, load, where
+from daskfcm.kernels.tile import STRETCH, Tile
+from daskfcm.options import Parameters
+from daskfcm.solver.alternation import Solution
+from daskfcm.solver.fcm import FCM, Ready
+from daskfcm.solver.sample import Sample
+from daskfcm.solver.seeding import draw_rows
+from daskfcm.solver.solve import Passes, Solver
+
+_LANDMARKS_PER_CLUSTER = 16
+
+
+class NoiseRule(NamedTuple):
+    m: float
+    ceiling: float  # δ²
+
+    def weigh(
+        self, tile: Tile, strip: int, centers: Centers, weight: Vector
+    ) -> tuple[Vector, Vector]:
+        noise = self.ceiling / load(tile.rows, strip, STRETCH)  # a partial row's d² is unscaled
+        nearest = least(tile.clusters, strip, centers.size)
+        nearest = where(nearest < noise, nearest, where(weight > 0, noise, 0))
+        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, True)
+        summed += affinity(noise, nearest, self.m)[1]
+        factor = weight * normaliser(summed, self.m)
+        scale_lines(tile.clusters, strip, centers.size, where(weight > 0, factor, 0))
+        return factor * summed * nearest, nearest
+
+    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+        noise = self.ceiling / load(tile.rows, strip, STRETCH)
+        is_noise = nearest > noise
+        nearest = where(is_noise, noise, nearest)
+        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, False)
+        summed += affinity(noise, nearest, self.m)[1]
+        scale_lines(tile.clusters, strip, centers.size, 1 / summed)
+        return where(is_noise, full(nearest, 1), 0)
+
+
+@dataclass(frozen=True)
+class Noise(FCM):
+    noise_distance: float = 0.0  # δ; 0 until it is estimated
+
+    options = ("noise_distance",)
+
+    @classmethod
+    def of(cls, parameters: Parameters, m: float) -> Self:
+        return cls(m, parameters.noise_distance or 0.0)
+
+    def ready(self, centers: np.ndarray) -> Ready:
+        return Ready(NoiseRule(float(self.m), self.ceiling), centers)
+
+    @property
+    def ceiling(self) -> float:
+        return self.noise_distance**2
+
+    def seeding_rows(self, sample: Sample, n_clusters: int, rng: np.random.Generator) -> Sample:
+        """Without the rows in sparse regions, which k-means++ would make its first choices."""
+        landmarks = draw_rows(sample, sample.weights, _LANDMARKS_PER_CLUSTER * n_clusters, rng)
+        # The second nearest, so that an outlier among the landmarks does not vouch for itself.
+        distances = np.sqrt(sample.assign(np.unique(landmarks, axis=0), "second").second)
+        is_dense = ~(distances > _fence(distances, sample.weights))
+        return sample[is_dense] if is_dense.sum() >= n_clusters else sample
+
+    def solve(self, solver: Solver) -> Passes[tuple[FCM, Solution]]:
+        variant, start = self, solver.start()
+        if not self.noise_distance:
+            # Seeds that miss a cluster inflate δ, so swaps improve them before the last estimate.
+            start = solver.improved(self._estimated(solver.sample, start), start)
+            variant = self._estimated(solver.sample, start)
+        return variant, (yield from solver.fit(variant, start))
+
+    def _estimated(self, sample: Sample, centers: np.ndarray) -> Self:
+        distance = _fence(np.sqrt(sample.errors(centers)), sample.weights)
+        return replace(self, noise_distance=distance or sample.radius(centers) or 1.0)
+
+    def judged_rows(self, sample: Sample, centers: np.ndarray) -> Sample | None:
+        is_near = sample.errors(centers) <= self.ceiling
+        return sample[is_near] if is_near.any() else None
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, noise_distance=self.noise_distance * factor)
+
+
+def _fence(distances: np.ndarray, weights: np.ndarray) -> float:
+    """Tukey's outer fence, or twice the median: with many features all distances are alike."""
+    low, median, high = np.quantile(
+        np.minimum(distances, 1e30), [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
+    )
+    return float(max(high + 3 * (high - low), 2 * median))

@@ -1,0 +1,146 @@
+"""Possibilistic c-means (Krishnapuram and Keller) and its fuzzy mixture (Pal and others).
+
+    J = Σᵢ Σₖ wᵢ·((a·uᵢₖᵐ + b·tᵢₖ^η)·d²ᵢₖ + γₖ·(1 − tᵢₖ)^η)
+    t = 1/(1 + (b·d²/γ)^(1/(η−1)))
+
+A typicality t depends on one centre alone. γₖ is cluster k's mean d² under plain fuzzy c-means,
+which is fitted first. PCM has a = 0 and b = 1, and PFCM has a = 1.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from daskfcm.kernels.distances import Centers
+from daskfcm.kernels.jit import step
+from daskfcm.kernels.memberships import affinities, affinity, least, normaliser, scale_lines
+from daskfcm.kernels.power import power
+from daskfcm.kernels.simd import Vector, full, load, store, where
+from daskfcm.kernels.tile import STRETCH, Tile
+from daskfcm.options import Parameters
+from daskfcm.solver.alternation import Solution
+from daskfcm.solver.fcm import FCM, Ready
+from daskfcm.solver.quasi_newton import inverse
+from daskfcm.solver.solve import Passes, Solver
+
+_LEAST_GAMMA = 1e-24  # for a cluster whose rows all lie on its centre
+
+
+@step
+def _typicality(z: Vector, eta: float) -> tuple[Vector, Vector, Vector]:
+    """t, t^η, and the row's cost over γ, from z = b·d²/γ. No power in it can overflow."""
+    is_far = z > 1
+    y = where(is_far, 1 / z, z)
+    r = y if eta == 2 else power(y, 1 / (eta - 1))
+    inverse = 1 / (1 + r)
+    damping = inverse if eta == 2 else power(1 + r, 1 - eta)
+    t = where(is_far, r * inverse, inverse)
+    return t, t * where(is_far, y * damping, damping), where(is_far, damping, y * damping)
+
+
+class PossibilisticRule(NamedTuple):
+    m: float
+    eta: float
+    a: float
+    b: float
+    gamma: np.ndarray
+
+    def weigh(
+        self, tile: Tile, strip: int, centers: Centers, weight: Vector
+    ) -> tuple[Vector, Vector]:
+        nearest = least(tile.clusters, strip, centers.size)
+        stretch = load(tile.rows, strip, STRETCH)
+        summed = cost = full(weight, 0)
+        for k in range(centers.size):
+            distance = load(tile.clusters, strip, k)
+            _, pull, unit_cost = _typicality(
+                distance * stretch * (self.b / self.gamma[k]), self.eta
+            )
+            store(tile.spare, 0, k, self.b * pull)
+            cost += unit_cost * self.gamma[k]
+            if self.a:
+                ratio, r = affinity(distance, nearest, self.m)
+                store(tile.clusters, strip, k, r * ratio)
+                summed += r
+        factor = self.a * normaliser(summed, self.m) if self.a else summed
+        for k in range(centers.size):
+            pull = load(tile.spare, 0, k) + factor * load(tile.clusters, strip, k)
+            store(tile.clusters, strip, k, where(weight > 0, weight * pull, 0))
+        return weight * (cost / stretch + factor * summed * nearest), nearest
+
+
+class TypicalityRule(NamedTuple):
+    eta: float
+    reciprocals: np.ndarray  # b/γ
+
+    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+        stretch = load(tile.rows, strip, STRETCH)
+        for k in range(centers.size):
+            z = load(tile.clusters, strip, k) * stretch * self.reciprocals[k]
+            store(tile.clusters, strip, k, _typicality(z, self.eta)[0])
+        return full(nearest, 0)
+
+
+class ScatterRule(NamedTuple):
+    """Its W is Σ w·uᵐ·d²."""
+
+    m: float
+
+    def weigh(
+        self, tile: Tile, strip: int, centers: Centers, weight: Vector
+    ) -> tuple[Vector, Vector]:
+        nearest = least(tile.clusters, strip, centers.size)
+        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, False)
+        factor = weight * normaliser(summed, self.m) * nearest  # uᵐ·d² = r·d²min/(Σ r)ᵐ
+        factor = where(weight > 0, factor * load(tile.rows, strip, STRETCH), 0)
+        scale_lines(tile.clusters, strip, centers.size, factor)
+        return factor * summed, nearest
+
+
+@dataclass(frozen=True)
+class _Scatter(FCM):
+    def ready(self, centers: np.ndarray) -> Ready:
+        return Ready(ScatterRule(float(self.m)), centers)
+
+
+@dataclass(frozen=True)
+class PFCM(FCM):
+    eta: float = 2.0
+    typicality_weight: float = 1.0  # b
+    gamma: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    options: ClassVar[tuple[str, ...]] = ("eta", "typicality_weight")
+    membership_weight: ClassVar[float] = 1.0  # a
+
+    @classmethod
+    def of(cls, parameters: Parameters, m: float) -> Self:
+        return cls(m, parameters.eta or m, parameters.typicality_weight)
+
+    def ready(self, centers: np.ndarray) -> Ready:
+        constants = (self.m, self.eta, self.membership_weight, self.typicality_weight)
+        m, eta, a, b = map(float, constants)
+        return Ready(PossibilisticRule(m, eta, a, b, self.gamma.copy()), centers)
+
+    def typicality_rule(self) -> TypicalityRule:
+        return TypicalityRule(float(self.eta), self.typicality_weight / self.gamma)
+
+    def solve(self, solver: Solver) -> Passes[tuple[FCM, Solution]]:
+        fuzzy = yield from solver.fit(FCM(self.m), solver.start(), is_last=False)
+        scatter = yield from solver.statistics(_Scatter(self.m), fuzzy.centers)
+        gamma = scatter.weights.sum(axis=1) * inverse(fuzzy.statistics.weights.sum(axis=1))
+        variant = replace(self, gamma=np.maximum(gamma, _LEAST_GAMMA))
+        found = yield from solver.fit(variant, fuzzy.centers, may_swap=False)
+        return variant, replace(found, converged=found.converged and fuzzy.converged)
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, gamma=self.gamma * factor**2)
+
+    def reordered(self, clusters: Any = slice(None), features: Any = slice(None)) -> Self:
+        return replace(self, gamma=self.gamma[clusters])
+
+
+@dataclass(frozen=True)
+class PCM(PFCM):
+    options = ("eta",)
+    membership_weight = 0.0
