@@ -1,0 +1,1 @@
+"""Speed, memory and quality, measured beside the peers. Run `python -m benchmarks --help`."""

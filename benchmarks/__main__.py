@@ -1,0 +1,20 @@
+"""Runs daskfcm beside its peers, on the same cores, and prints Markdown tables."""
+
+import argparse
+import importlib
+import os
+
+SECTIONS = ("passes", "shapes", "variants", "defaults", "fits", "peers", "storage", "huge")
+SECTIONS += ("scaling", "interfaces")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    chosen = parser.parse_args().sections or SECTIONS
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    # Where these are set, they hold the peers' BLAS to older instructions.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    for section in chosen:
+        importlib.import_module(f"benchmarks.{section}").main()
