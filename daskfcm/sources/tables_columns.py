@@ -1,0 +1,188 @@
+"""Which columns of a table are features, and which identify its rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskfcm.errors import DaskFCMError, listing, suggestion
+from daskfcm.sources.selection import Selection
+
+_THINGS = "row|record|serial|case|sample|subject|patient|user|customer|item|object|cell|gene"
+_ID_NAME = re.compile(
+    rf"(.+ )?(id|uuid|guid)|id .+|index|idx|row|no|nr|unnamed \d+|index level \d+|null dask index"
+    rf"|({_THINGS}) ?(id|no|nr|num|number|index)"
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is used for."""
+
+    features: tuple[str, ...]
+    ids: tuple[str, ...]
+    weights: str | None
+    mask: str | None
+    unused: Mapping[str, str]  # why each other column is not a feature
+
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that a pass reads."""
+        named = (*self.features, self.weights, self.mask)
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def notes(self) -> Iterator[str]:
+        yield f"Features: {listing(self.features)}"
+        by_reason = defaultdict(list)
+        for column, reason in self.unused.items():
+            by_reason[reason].append(column)
+        for reason, columns in by_reason.items():
+            yield f"Not features ({reason}): {listing(columns)}"
+
+
+def choose_roles(
+    name: str,
+    head: pa.Table,
+    selection: Selection,
+    wanted: Sequence[str] | None,
+    keys: Collection[str] = (),
+) -> Roles:
+    """Judges by `head`, the table's first rows. The file itself marks `keys` as no data."""
+    if selection.variable:
+        raise DaskFCMError(f"{name} is a table. Choose its features with --columns.")
+    columns = dict(zip(head.column_names, head.columns, strict=True))
+
+    def named(words: Sequence[str | None] | None) -> list[str]:
+        found = (_column(name, word, columns) for word in words or () if word is not None)
+        return list(dict.fromkeys(found))
+
+    weights, mask = named([selection.weights]), named([getattr(selection, "mask", None)])
+    ids, excluded = named(selection.id), named(selection.exclude)
+    identifying = {
+        column: reason
+        for column, values in columns.items()
+        if (reason := "index or partition" if column in keys else _why_an_id(column, values))
+    }
+    unused = {field.name: kind for field in head.schema if (kind := _other_kind(field.type))}
+    unused |= identifying | dict.fromkeys(ids, "ID") | dict.fromkeys(excluded, "excluded")
+    unused |= dict.fromkeys(weights, "weights") | dict.fromkeys(mask, "mask")
+
+    if selection.columns:
+        features = [column for column in named(selection.columns) if column not in excluded]
+        unused = {}
+    elif wanted:
+        features, unused = _columns_of_model(name, wanted, columns), {}
+    else:
+        features = _default_features(name, [c for c in columns if c not in unused], columns)
+        others = (column for column in columns.keys() - features if column not in unused)
+        unused |= dict.fromkeys(sorted(others), "beside a list column")
+    if not features:
+        found = listing(f"{column} ({reason})" for column, reason in unused.items())
+        raise DaskFCMError(
+            f"{name} has no column of numbers to cluster{found and ', only: '}{found}. "
+            "Check the file, or name the features with --columns."
+        )
+    for column in (*features, *weights, *mask):
+        _require_numbers(name, column, columns[column].type, column in features)
+
+    if selection.id is None:
+        taken = {*features, *excluded}
+        ids = [column for column in identifying if column not in taken]
+        ids = ids or [c for c in head.column_names[:1] if c not in taken and _is_naming(columns[c])]
+    return Roles(tuple(features), tuple(ids), [*weights, None][0], [*mask, None][0], unused)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_named_like_an_id(column: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", column)
+    return bool(_ID_NAME.fullmatch(" ".join(re.findall(r"[^\W_]+", spaced.lower()))))
+
+
+def _column(name: str, word: str, columns: Collection[str]) -> str:
+    if word in columns:
+        return word
+    alike = [column for column in columns if column.strip().casefold() == word.casefold()]
+    if len(alike) != 1:
+        raise DaskFCMError(f"{name} has no column '{word}'. {suggestion(word, columns)}")
+    return alike[0]
+
+
+def _columns_of_model(name: str, wanted: Sequence[str], columns: Collection[str]) -> list[str]:
+    """A feature such as embedding[7] comes from the list column of that name."""
+    needed = dict.fromkeys(w if w in columns else re.sub(r"\[\d+]$", "", w) for w in wanted)
+    if lacking := [column for column in needed if column not in columns]:
+        raise DaskFCMError(
+            f"{name} lacks columns that the model was fitted on: {listing(lacking)}. It has: "
+            f"{listing(columns, most=30)}. Add or rename them."
+        )
+    return list(needed)
+
+
+def _default_features(
+    name: str, candidates: list[str], columns: Mapping[str, pa.ChunkedArray]
+) -> list[str]:
+    lists = [column for column in candidates if is_list(columns[column].type)]
+    if len(lists) > 1:
+        raise DaskFCMError(
+            f"{name} has several list columns: {listing(lists)}. Choose with --columns."
+        )
+    return lists or candidates
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _other_kind(kind: pa.DataType) -> str | None:
+    """What a column holds, unless that is numbers or lists of them."""
+    if _is_number(kind.value_type if is_list(kind) else kind):
+        return None
+    kinds = {
+        "empty": pa.types.is_null,
+        "true or false": pa.types.is_boolean,
+        "dates or times": pa.types.is_temporal,
+        "categories": pa.types.is_dictionary,
+        "nested values": pa.types.is_nested,
+    }
+    return next((word for word, fits in kinds.items() if fits(kind)), "text")
+
+
+def _require_numbers(name: str, column: str, kind: pa.DataType, may_be_list: bool) -> None:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    holds = "lists" if is_list(kind) and not may_be_list else _other_kind(kind)
+    if holds not in (None, "true or false"):
+        problem = "is empty" if holds == "empty" else f"holds {holds}, not numbers"
+        raise DaskFCMError(f"Column '{column}' of {name} {problem}. Convert it, or leave it out.")
+
+
+def _why_an_id(column: str, values: pa.ChunkedArray) -> str | None:
+    if pa.types.is_nested(values.type):
+        return None
+    if _is_number(values.type):
+        numbers = values.drop_null().cast(pa.float64(), safe=False).to_numpy()
+        numbers = numbers[np.isfinite(numbers)]
+        if (numbers % 1).any():  # an inner diameter, or a price index
+            return None
+        if _counts_rows(numbers):
+            return "row counter"
+    return "named like an ID" if is_named_like_an_id(column) else None
+
+
+def _counts_rows(numbers: np.ndarray) -> bool:
+    """Rising in steps of one, though a few rows may have been deleted."""
+    steps = np.diff(numbers)
+    is_long_enough = len(numbers) >= 20 or (len(numbers) >= 5 and numbers[0] in (0, 1))
+    return bool(is_long_enough and (steps > 0).all() and (steps == 1).mean() >= 0.9)
+
+
+def _is_naming(values: pa.ChunkedArray) -> bool:
+    """Text that hardly repeats, like the names of genes."""
+    return _other_kind(values.type) == "text" and len(pc.unique(values)) > 0.5 * len(values)
