@@ -1,9 +1,17 @@
 """Local paths and fsspec URLs."""
 
+import errno
 import os
 import re
-from typing import Any
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
+T = TypeVar("T")
+
+_OUTAGE_SECONDS = 60
+_REQUESTS_AT_ONCE = 16
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?:(?<=\w)|(?<=/))\?[^\s'\"]*=[^\s'\"]*")
 
 
@@ -24,6 +32,64 @@ def filesystem(url: str) -> tuple[Any, str]:
     import fsspec
 
     return fsspec.url_to_fs(url, **({} if is_local(url) else {"use_listings_cache": False}))
+
+
+def put(url: str, content: bytes) -> None:
+    """Write a small file, and the folders above it."""
+    files, path = filesystem(url)
+    if is_local(url):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    files.pipe_file(path, content)
+
+
+def content_of(url: str) -> bytes:
+    """What a small file holds, which is nothing if it is not there."""
+    files, path = filesystem(url)
+    try:
+        return files.cat_file(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+def delete(url: str) -> None:
+    """Delete a file or a folder, if it is there."""
+    files, path = filesystem(url)
+    if not is_local(url):
+        # One by one: object stores' `rm` would take a name with * or [ in it for a pattern.
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            list(pool.map(files.rm_file, files.find(path)))
+    elif os.path.islink(path):
+        os.unlink(path)
+    elif os.path.exists(path):
+        files.rm(path, recursive=True)
+
+
+def copy(source: str, target: str, names: Iterable[str]) -> None:
+    """Copy these files from one folder of an object store to another."""
+    files, _ = filesystem(source)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        list(pool.map(lambda name: files.cp_file(f"{source}/{name}", f"{target}/{name}"), names))
+
+
+def patiently(action: Callable[..., T], *arguments: Any) -> T:
+    """Call `action`, and for a minute call it again while a server does not answer."""
+    deadline = None
+    while True:
+        try:
+            return action(*arguments)
+        except Exception as error:
+            deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
+            if not _is_outage(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(1)
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    is_busy = isinstance(error, OSError) and error.errno == errno.EBUSY  # s3fs's word for a 503
+    is_silent = isinstance(error, ConnectionError | TimeoutError)
+    return is_busy or is_silent or _is_outage(error.__cause__ or error.__context__)
 
 
 def redacted(text: str) -> str:

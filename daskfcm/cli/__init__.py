@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,10 @@ from daskfcm.errors import DaskFCMError
 from daskfcm.job.schema import Job, Output, Placement, Prediction
 from daskfcm.urls import redacted
 
+if TYPE_CHECKING:
+    from daskfcm.job.record import Record
+
+a_job = click.argument("target", metavar="OUT_OR_JOB.yaml")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
 
@@ -67,6 +71,74 @@ def predict(result: str, inputs: tuple[str, ...], as_json: bool, **flags: Any) -
 def show(result: str, as_json: bool) -> None:
     """Summarise a result. Fails if it is unfinished."""
     _show(result, as_json)
+
+
+@commands.command()
+@click.argument("job_file", metavar="JOB.yaml")
+@flags_for(Output, Placement)
+@as_json
+def plan(job_file: str, as_json: bool, **flags: Any) -> None:
+    """Show a job's sizes, memory and time, without running it."""
+    from daskfcm.cli.jobs import print_plan
+    from daskfcm.job.files import read_job
+    from daskfcm.job.planning import plan_job
+
+    found = plan_job(read_job(job_file, given(flags)))
+    print_plan(found, as_json)
+    if found.refusal:
+        raise DaskFCMError(found.refusal)
+
+
+@commands.command()
+@click.argument("job_file", metavar="JOB.yaml")
+@flags_for(Output, Placement)
+def submit(job_file: str, **flags: Any) -> None:
+    """Start a job that goes on without this shell."""
+    from daskfcm.cli.jobs import print_accepted
+    from daskfcm.cli.progress import shown_progress
+    from daskfcm.job.files import read_job
+    from daskfcm.job.submitting import submit_job
+
+    job = read_job(job_file, given(flags))
+    with shown_progress() as progress:
+        place = submit_job(job, progress)
+    print_accepted(job.output, place)
+
+
+@commands.command()
+@a_job
+@as_json
+def status(target: str, as_json: bool) -> None:
+    """Say how far a submitted job is. Fails if it stopped without a result."""
+    from daskfcm.cli.jobs import print_status
+
+    found = _record(target).status()
+    print_status(found, as_json)
+    sys.exit(found.state not in ("starting", "running", "finished"))
+
+
+@commands.command()
+@a_job
+def logs(target: str) -> None:
+    """Print what a submitted job has reported."""
+    click.echo(_record(target).log(), nl=False)
+
+
+@commands.command()
+@a_job
+def cancel(target: str) -> None:
+    """Stop a submitted job. Submitting it again continues it."""
+    from daskfcm.cli.jobs import print_status
+
+    print_status(_record(target).cancel(), as_json=False)
+
+
+def _record(target: str) -> "Record":
+    from daskfcm.job.files import read_job
+    from daskfcm.job.record import Record
+
+    is_job_file = target.lower().endswith((".yaml", ".yml"))
+    return Record(read_job(target, {}).output if is_job_file else target)
 
 
 def _run(job: Job, as_json: bool) -> None:

@@ -1,32 +1,19 @@
 """Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from daskfcm.execution.progress import Progress
+from daskfcm.execution.progress import Lines, Progress
 from daskfcm.urls import redacted
 
-_SECONDS_BETWEEN_LINES = 10
 
-
-class _Lines(Progress):
+class _Lines(Lines):
     def say(self, message: str) -> None:
         click.echo(redacted(message), err=True)
-
-    def start(self, label: str) -> None:
-        self._label = label
-        self._started = self._reported = time.monotonic()
-
-    def advance(self, fraction: float) -> None:
-        now = time.monotonic()
-        if fraction == 1 or now - self._reported > _SECONDS_BETWEEN_LINES:
-            self._reported = now
-            self.say(f"{self._label}: {fraction:.0%} in {now - self._started:.1f} s")
 
 
 class _Bar(Progress):

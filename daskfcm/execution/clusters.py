@@ -1,29 +1,37 @@
 """Starting or joining the cluster that a job names."""
 
+import json
 import logging
+import os
+import shlex
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import dask.config
 from dask.utils import format_bytes, parse_bytes
 
-from daskfcm.errors import DaskFCMError, blaming
-from daskfcm.execution.config import ClusterConfig
+from daskfcm.errors import DaskFCMError, blaming, optional
+from daskfcm.execution.config import BATCH_SYSTEMS, ClusterConfig
 from daskfcm.execution.machine import cpu_count, memory_size
+from daskfcm.execution.needs import Needs, Workers
+from daskfcm.execution.progress import Progress
 from daskfcm.execution.runners import Cluster, Runner, Threads
+from daskfcm.execution.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # Below this, starting worker processes takes longer than the fit.
 LARGE_INPUT_BYTES = 2**31
 _LEAST_WORKER_BYTES = 300 * 10**6  # Python and the libraries take most of this
 _ROOMY_WORKER_BYTES = 600 * 10**6
-_WAIT_SECONDS = 60
 
-_LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": "127.0.0.1:0",
-    "worker_dashboard_address": "127.0.0.1:0",
-}
+_PRIVATE = "127.0.0.1:0"
+_DASHBOARD = {"dashboard_address": _PRIVATE}
+_LOOPBACK = {"host": "127.0.0.1", "worker_dashboard_address": _PRIVATE, **_DASHBOARD}
 _WORKER_SETTINGS = {
     # A worker holds nothing worth spilling, so pausing it would free no memory.
     "distributed.worker.memory.target": False,
@@ -37,40 +45,157 @@ _WORKER_SETTINGS = {
 
 
 @contextmanager
-def connect(config: ClusterConfig) -> Iterator[Runner]:
+def connect(config: ClusterConfig, needs: Needs, progress: Progress) -> Iterator[Runner]:
     """A runner. A cluster that this starts is shut down on the way out, after an error too."""
+    if config.type not in BATCH_SYSTEMS and (config.scale or config.adapt):
+        raise DaskFCMError(f"scale and adapt are for batch systems, not for '{config.type}'.")
     if config.type == "threads":
         yield Threads()
         return
 
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
     with ExitStack() as stack:
-        if config.type == "local":
-            stack.enter_context(dask.config.set(_WORKER_SETTINGS))
-            with blaming("Cannot start a LocalCluster"):
-                cluster = stack.enter_context(LocalCluster(**_local_options(config.options)))
-            client = stack.enter_context(Client(cluster, set_as_default=False))
+        if config.type == "scheduler":
+            client = stack.enter_context(_joined(config.options))
         else:
-            with blaming("Cannot reach the scheduler"):
-                options = {"timeout": 10, **config.options, "set_as_default": False}
-                client = stack.enter_context(Client(**options))
-            with blaming("The scheduler has no workers"):
-                client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        yield Cluster(client)
+            needs.require_memory(expected_workers(config, needs))
+            stack.enter_context(dask.config.set(_WORKER_SETTINGS))
+            with blaming(f"Cannot start the {config.type} cluster"):
+                cluster = stack.enter_context(_started(config, needs))
+                client = stack.enter_context(Client(cluster, set_as_default=False))
+        supervisor = Supervisor(client, config, needs, progress)
+        supervisor.start()
+        yield Cluster(client, supervisor.supervise)
 
 
-def _local_options(given: dict[str, Any]) -> dict[str, Any]:
+def expected_workers(config: ClusterConfig, needs: Needs) -> Workers:
+    """The workers that a cluster will have, found without starting any."""
+    with blaming(f"The options of the {config.type} cluster are wrong"):
+        if config.type == "threads":
+            return Workers(1, *Threads().resources(), never_pause=True)
+        if config.type == "local":
+            return _local_workers(config.options, needs)
+        if config.type == "ssh":
+            given = config.options.get("worker_options", {})
+            count = (len(config.options.get("hosts", ())) - 1) * given.get("n_workers", 1)
+            limit = given.get("memory_limit")
+            is_size = isinstance(limit, str) and limit != "auto"  # a number may be a share
+            return Workers(
+                count, given.get("nthreads", 1), parse_bytes(limit) if is_size else None, True
+            )
+        if config.type == "scheduler":
+            with _joined(config.options) as client:
+                found = client.scheduler_info(n_workers=-1)["workers"].values()
+            alike = (Workers(len(found), each["nthreads"], each["memory_limit"]) for each in found)
+            return max(alike, key=lambda each: each.threads, default=Workers(None, 1, None))
+        return _batch_workers(config)
+
+
+def _joined(options: dict[str, Any]) -> AbstractContextManager["Client"]:
+    from distributed import Client, get_worker, worker_client
+
+    if not options:
+        with suppress(ValueError):
+            get_worker()  # a submitted job runs as a task, and stays on its worker's cluster
+            return worker_client()
+    if (file := options.get("scheduler_file")) and not os.path.exists(file):
+        raise DaskFCMError(f"There is no scheduler file {file}. Start the scheduler first.")
+    if not (file or options.get("address") or dask.config.get("scheduler-address", None)):
+        raise DaskFCMError(
+            "No scheduler is named. Put 'address' or 'scheduler_file' under the cluster's options, "
+            "or set DASK_SCHEDULER_ADDRESS."
+        )
+    try:
+        return Client(**{"timeout": 10, **options, "set_as_default": False})
+    except Exception as error:
+        raise DaskFCMError(
+            f"Cannot reach the scheduler: {error}\nCheck its address. If it uses TLS, that starts "
+            "with tls://, and the cluster file needs 'security' with certificates that it trusts."
+        ) from error
+
+
+def _started(config: ClusterConfig, needs: Needs) -> AbstractContextManager[Any]:
+    if config.type == "local":
+        return _local_cluster(config.options, needs)
+    return _ssh_cluster(config.options) if config.type == "ssh" else _batch_cluster(config)
+
+
+def _local_cluster(given: dict[str, Any], needs: Needs) -> Any:
+    from distributed import LocalCluster
+
+    workers = _local_workers(given, needs)
+    defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, **_LOOPBACK}
+    sizes = {"n_workers": workers.count, "memory_limit": workers.memory_limit}
+    return LocalCluster(**defaults | given | sizes)
+
+
+def _local_workers(given: dict[str, Any], needs: Needs) -> Workers:
     """One single-threaded worker for each core, as far as the memory goes."""
     memory = memory_size() * 4 // 5  # the rest is for this process and the page cache
-    cores = cpu_count() // given.get("threads_per_worker", 1)
-    n_workers = given.get("n_workers") or max(min(cores, memory // _ROOMY_WORKER_BYTES), 1)
+    one = Workers(1, given.get("threads_per_worker", 1), None, never_pause=True)
+    roomy = max(_ROOMY_WORKER_BYTES, needs.least_limit(one))
+    count = given.get("n_workers") or max(min(cpu_count() // one.threads, memory // roomy), 1)
     limit = given.get("memory_limit", "auto")
-    limit = memory // n_workers if limit == "auto" else parse_bytes(limit or 0)
+    limit = memory // count if limit == "auto" else parse_bytes(limit or 0)
     if 0 < limit < _LEAST_WORKER_BYTES:
         raise DaskFCMError(
             f"Each worker would have {format_bytes(limit)} of memory, too little to load its "
             "libraries. Give each at least 300MB (--memory-limit), or start fewer (--workers)."
         )
-    defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, **_LOOPBACK}
-    return defaults | given | {"n_workers": n_workers, "memory_limit": limit}
+    return replace(one, count=count, memory_limit=limit)
+
+
+def _ssh_cluster(given: dict[str, Any]) -> Any:
+    from distributed import SSHCluster
+
+    optional("asyncssh", "ssh", "An SSH cluster")
+    if not isinstance(hosts := given.get("hosts"), list) or len(hosts) < 2:
+        raise DaskFCMError("'hosts' must list the scheduler's host, and then each worker's.")
+    # The hosts outlive a driver that is killed, so they must end by themselves.
+    defaults = {
+        "scheduler_options": {"port": 0, "idle_timeout": "1 hour", **_DASHBOARD},
+        "worker_options": {"death_timeout": 60, **_DASHBOARD},
+    }
+    remote = {name: values | given.get(name, {}) for name, values in defaults.items()}
+    if "'" in json.dumps(remote):  # SSHCluster puts them between single quotes, for a shell
+        raise DaskFCMError("scheduler_options and worker_options cannot hold an apostrophe.")
+    return SSHCluster(**{"remote_python": shlex.quote(sys.executable), **given, **remote})
+
+
+@contextmanager
+def _batch_cluster(config: ClusterConfig) -> Iterator[Any]:
+    jobqueue = optional("dask_jobqueue", "jobqueue", f"A {config.type.upper()} cluster")
+    extra = ["--dashboard-address", _PRIVATE, *(_batch_option(config, "worker_extra_args") or ())]
+    scheduler = _DASHBOARD | (_batch_option(config, "scheduler_options") or {})
+    options = config.options | {"worker_extra_args": extra, "scheduler_options": scheduler}
+    with getattr(jobqueue, f"{config.type.upper()}Cluster")(**options) as cluster:
+
+        async def submit_jobs() -> None:
+            if config.scale or not cluster.worker_spec:
+                cluster.scale(**config.scale or {"jobs": 1})
+            await cluster  # raises what the queue refuses
+
+        cluster.sync(submit_jobs)
+        if config.adapt:
+            cluster.adapt(**{"minimum": config.min_workers} | config.adapt)
+        yield cluster
+
+
+def _batch_workers(config: ClusterConfig) -> Workers:
+    optional("dask_jobqueue", "jobqueue", f"A {config.type.upper()} cluster")
+    from distributed.deploy.utils import nprocesses_nthreads
+
+    cores, memory = _batch_option(config, "cores"), _batch_option(config, "memory")
+    if not (cores and memory):
+        raise DaskFCMError("Put 'cores' and 'memory', for one job, under the cluster's options.")
+    processes = _batch_option(config, "processes") or nprocesses_nthreads(cores)[0]
+    jobs = config.scale.get("jobs") or config.adapt.get("maximum_jobs")
+    count = jobs * processes if jobs else config.scale.get("n") or config.options.get("n_workers")
+    return Workers(count, max(cores // processes, 1), parse_bytes(memory) // processes)
+
+
+def _batch_option(config: ClusterConfig, name: str) -> Any:
+    """An option from the cluster file, or else from the site's Dask configuration."""
+    section = config.options.get("config_name", config.type)
+    return config.options.get(name, dask.config.get(f"jobqueue.{section}.{name}", None))

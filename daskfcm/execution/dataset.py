@@ -1,7 +1,6 @@
 """Sources and a runner together: the data as something that passes can be made over."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import Any
 from uuid import uuid4
 
@@ -9,16 +8,34 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from daskfcm.block import Block
-from daskfcm.execution.layout import Chunk, Layout, Place
+from daskfcm.errors import DaskFCMError
+from daskfcm.execution.journal import Journal
+from daskfcm.execution.layout import Chunk, Layout, Place, Span
 from daskfcm.execution.progress import Progress
-from daskfcm.execution.reduction import Reduction, Summary, merge_summaries, reduce_chunks
-from daskfcm.execution.runners import Runner
+from daskfcm.execution.reduction import (
+    Reduction,
+    Summary,
+    merge_spans,
+    merge_summaries,
+    reduce_chunks,
+    spans_left,
+)
+from daskfcm.execution.runners import DeadlyTask, Runner, WorkLost
 from daskfcm.sources.base import Chunks, Graph, Source
 
 _TASKS_PER_THREAD = 4
 _MOST_TASK_BYTES = 2**29  # keeps progress moving and retries cheap
 _FAN_IN = 16  # a power of two, so that each merge is a subtree
 _MOST_HELD_PER_THREAD = 2**26
+_MOST_RESENDS = 10
+
+# For each span, an expression in terms of a graph for an iterable of its chunks.
+Runs = dict[Span, Any]
+
+
+def room_to_hold(threads: int, memory: int) -> int:
+    """The size of the largest input that workers with these resources keep between passes."""
+    return min(memory // 8, threads * _MOST_HELD_PER_THREAD)
 
 
 class Dataset:
@@ -30,82 +47,147 @@ class Dataset:
         runner: Runner,
         progress: Progress | None = None,
         chunks: Sequence[Chunks] | None = None,
+        journal: Journal | None = None,
     ) -> None:
         self.sources, self.runner, self.progress = sources, runner, progress or Progress()
-        self.layout = Layout(sources, chunks)
+        self.layout, self.journal = Layout(sources, chunks), journal
+        self.journals_tasks = False  # rather than whole passes; for small summaries only
         self.n_rows = sum(source.n_rows for source in sources)
         self.nbytes = sum(source.nbytes for source in sources)
         self.n_passes = 0
-        self._threads, self._memory = runner.resources()
-        # Each run is an expression, in terms of the graph, for an iterable of chunks.
-        self._graph, self._runs = self._plan()
+        self.is_in_pass = False
+        self._held = self._computed() or self._sent()
 
     def reduce(self, reduction: Reduction[Summary], label: str) -> Summary:
-        """Make one pass."""
-        token = uuid4().hex  # a key that came again would be given the last pass's value
-        work = DataNode(f"reduction-{token}", reduction)
-        level = [
-            Task((f"reduce-{token}", i), reduce_chunks, work.ref(), run)
-            for i, run in enumerate(self._runs)
-        ]
-        leaves, nodes = [task.key for task in level], [work, *level]
-        while len(level) > 1:
-            level = [
-                Task((f"merge-{token}", len(nodes), i), merge_summaries, work.ref(), *refs)
-                for i, refs in enumerate(_batched([task.ref() for task in level], _FAN_IN))
-            ]
-            nodes += level
-
-        done = count(1)
+        """Make one pass, or what the journal lacks of it."""
         self.n_passes += 1
-        self.progress.start(label)
-        return self.runner.compute(
-            self._graph | {node.key: node for node in nodes},
-            level[0].key,
-            leaves,
-            tick=lambda: self.progress.advance(next(done) / len(leaves)),
-        )
+        self.is_in_pass = True
+        whole = (0, len(self.layout))
+        done = self.journal.begin(self.layout.chunks, reduction) if self.journal else {}
+        for resends in range(_MOST_RESENDS + 1):
+            try:
+                if any(spans_left(whole, done)):
+                    self._complete(reduction, done, label)
+                break
+            except DeadlyTask as error:
+                raise self._blamed(*error.args) from error
+            except WorkLost:
+                if resends == _MOST_RESENDS or not (sent := self._sent()):
+                    raise
+                self._held = sent
+        self.is_in_pass = False
+        return merge_spans(reduction, whole, done)
 
     def hold_if_small(self) -> None:
         """Keep the chunks in memory between passes if they fit with ease.
 
         Otherwise each pass reads them again, which is faster than spilling.
         """
-        room = min(self._memory // 8, self._threads * _MOST_HELD_PER_THREAD)
-        if self.nbytes <= room and all(source.residence == "storage" for source in self.sources):
-            name = f"hold-{uuid4().hex}"
-            tasks = [Task((name, i), list, run) for i, run in enumerate(self._runs)]
-            keys = [task.key for task in tasks]
-            self._graph = self.runner.hold(self._graph | dict(zip(keys, tasks, strict=True)), keys)
-            self._runs = [TaskRef(key) for key in keys]
+        is_small = self.nbytes <= room_to_hold(*self.runner.resources())
+        if is_small and all(source.residence == "storage" for source in self.sources):
+            name, (graph, runs) = f"hold-{uuid4().hex}", self._runs({})
+            tasks: Graph = {(name, *s): Task((name, *s), list, run) for s, run in runs.items()}
+            refs = {span: TaskRef((name, *span)) for span in runs}
+            self._held = self.runner.hold(graph | tasks, list(tasks)), refs
 
     def rechunked(self, chunks: Sequence[Chunks]) -> "Dataset":
         if list(chunks) == self.layout.chunks:
             return self
-        return Dataset(self.sources, self.runner, self.progress, chunks)
+        other = Dataset(self.sources, self.runner, self.progress, chunks, self.journal)
+        other.journals_tasks = self.journals_tasks
+        return other
 
-    def _plan(self) -> tuple[Graph, list[Any]]:
-        layout, token = self.layout, uuid4().hex
-        if computed := self.sources[0].graph():
-            graph, keys = computed
-            return graph, [
-                Task(None, _as_run, layout.place(i), TaskRef(key)) for i, key in enumerate(keys)
-            ]
+    def _complete(self, reduction: Reduction[Any], done: dict[Span, Any], label: str) -> None:
+        """Add the summaries that `done` lacks."""
+        token, n_chunks = uuid4().hex, len(self.layout)  # a reused key would get its old value
+        graph, runs = self._runs(done)
+        work = DataNode(f"reduction-{token}", reduction)
+        leaves = {
+            span: Task((f"reduce-{token}", *span), reduce_chunks, work.ref(), run)
+            for span, run in runs.items()
+        }
+        nodes = [*leaves.values()]
+        wanted = watched = {task.key: span for span, task in leaves.items()}
+        if not (self.journals_tasks or done):
+            nodes += _merges(nodes, work, token)
+            wanted = {nodes[-1].key: (0, n_chunks)}
+        elif self.journal and self.runner.is_remote:
+            self.journal.record({})  # workers may write on after a failure: keep their folder
+        n_left = sum(stop - start for start, stop in runs)
 
-        length = self._run_length()
-        spans = [(i, min(i + length, len(layout))) for i in range(0, len(layout), length)]
-        if self.runner.is_remote and any(source.residence == "memory" for source in self.sources):
-            held: dict[Key, Any] = {
-                f"rows-{token}-{start}": list(layout.read(start, stop)) for start, stop in spans
-            }
-            return self.runner.send(held), [TaskRef(key) for key in held]
-        node = DataNode(f"layout-{token}", layout)
-        return {node.key: node}, [Task(None, Layout.read, node.ref(), *span) for span in spans]
+        def finished(key: Key, summary: Any) -> None:
+            nonlocal n_left
+            if key in wanted:
+                done[wanted[key]] = summary
+                if self.journal:
+                    self.journal.record({wanted[key]: summary})
+            if key in watched:
+                n_left -= watched[key][1] - watched[key][0]
+                self.progress.advance(1 - n_left / n_chunks)
+            self.progress.poll()
 
-    def _run_length(self) -> int:
-        """A power of two, so that each run is a subtree."""
-        tasks = max(self._threads * _TASKS_PER_THREAD, self.nbytes // _MOST_TASK_BYTES)
-        return 1 << (max(len(self.layout) // tasks, 1).bit_length() - 1)
+        self.progress.start(label)
+        if done:
+            self.progress.say(f"{label}: {1 - n_left / n_chunks:.0%} was done before")
+        graph = graph | {node.key: node for node in (work, *nodes)}
+        self.runner.compute(graph, list(wanted), list(watched), finished)
+
+    def _runs(self, done: Iterable[Span]) -> tuple[Graph, Runs]:
+        """The runs that are not done. They are cut anew for each pass, as workers come and go."""
+        graph, held = self._held or ({}, {})
+        spans = [left for span in held or self._spans() for left in spans_left(span, done)]
+        node = DataNode(f"layout-{uuid4().hex}", self.layout)
+        read = {s: Task(None, Layout.read, node.ref(), *s) for s in spans if s not in held}
+        runs = {span: read[span] if span in read else held[span] for span in spans}
+        return graph | ({node.key: node} if read else {}), runs
+
+    def _spans(self) -> list[Span]:
+        threads, _ = self.runner.resources()
+        n_chunks = len(self.layout)
+        tasks = max(threads * _TASKS_PER_THREAD, self.nbytes // _MOST_TASK_BYTES)
+        length = 1 << (max(n_chunks // tasks, 1).bit_length() - 1)  # so that each is a subtree
+        return [(i, min(i + length, n_chunks)) for i in range(0, n_chunks, length)]
+
+    def _computed(self) -> tuple[Graph, Runs] | None:
+        """The chunks of a source that Dask computes."""
+        if not (computed := self.sources[0].graph()):
+            return None
+        graph, keys = computed
+        return graph, {
+            (i, i + 1): Task(None, _as_run, self.layout.place(i), TaskRef(key))
+            for i, key in enumerate(keys)
+        }
+
+    def _sent(self) -> tuple[Graph, Runs] | None:
+        """The chunks of a source that only this process has, sent to the workers."""
+        if not (self.runner.is_remote and any(s.residence == "memory" for s in self.sources)):
+            return None
+        token = uuid4().hex
+        keys = {span: f"rows-{token}-{span[0]}" for span in self._spans()}
+        rows: Graph = {key: list(self.layout.read(*span)) for span, key in keys.items()}
+        return self.runner.send(rows), {span: TaskRef(key) for span, key in keys.items()}
+
+    def _blamed(self, key: Any) -> DaskFCMError:
+        where = "the same task"
+        if isinstance(key, tuple) and key[0].startswith(("reduce-", "hold-")):
+            ends = dict.fromkeys(map(self.layout.describe, (key[1], key[2] - 1)))
+            where = " to ".join(ends) + " (or on the task that ran before it)"
+        return DaskFCMError(
+            f"Workers keep dying on {where}, which usually means that they run out of memory. "
+            "Raise the memory limit, or store the input in smaller chunks."
+        )
+
+
+def _merges(level: list[Task], work: DataNode, token: str) -> list[Task]:
+    """The tasks that merge these tasks' summaries. The last gives the whole."""
+    merges: list[Task] = []
+    while len(level) > 1:
+        level = [
+            Task((f"merge-{token}", len(merges), i), merge_summaries, work.ref(), *refs)
+            for i, refs in enumerate(_batched([task.ref() for task in level], _FAN_IN))
+        ]
+        merges += level
+    return merges
 
 
 def _as_run(place: Place, block: Block) -> Iterable[Chunk]:

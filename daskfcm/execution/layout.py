@@ -12,7 +12,9 @@ import numpy as np
 from daskfcm.block import Block
 from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.sources.base import Chunks, Region, Source
-from daskfcm.urls import is_local
+from daskfcm.urls import is_local, patiently
+
+Span = tuple[int, int]  # the chunks from one number up to another
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,16 @@ class Layout:
             place = self.place(number)
             source = self.sources[place.part]
             _require_visible(source)
-            spans = zip(source.dims, place.region, strict=True)
-            where = ", ".join(f"{dim} {span.start}:{span.stop}" for dim, span in spans)
-            with blaming(f"Cannot read {source.name} at {where}"):
-                block = source.read(place.region)
+            with blaming(f"Cannot read {self.describe(number)}"):
+                block = patiently(source.read, place.region)
             yield Chunk(place, block)
+
+    def describe(self, number: int) -> str:
+        place = self.place(number)
+        source = self.sources[place.part]
+        spans = zip(source.dims, place.region, strict=True)
+        where = ", ".join(f"{dim} {span.start}:{span.stop}" for dim, span in spans)
+        return f"{source.name} at {where}"
 
 
 def _require_visible(source: Source) -> None:

@@ -5,10 +5,12 @@ subtree, so the result has the same bits however the tree is cut into tasks.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from daskfcm.execution.layout import Chunk
+from daskfcm.execution.layout import Chunk, Span
+from daskfcm.urls import patiently
 
 Summary = TypeVar("Summary")
 
@@ -24,11 +26,35 @@ class Reduction(ABC, Generic[Summary]):
 
 
 def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:
-    return _fold(reduction, map(reduction.summarise, chunks))
+    return _fold(reduction, map(partial(patiently, reduction.summarise), chunks))
 
 
 def merge_summaries(reduction: Reduction[Summary], *summaries: Summary) -> Summary:
     return _fold(reduction, summaries)
+
+
+def merge_spans(reduction: Reduction[Summary], span: Span, done: Mapping[Span, Any]) -> Summary:
+    """The summary of a subtree, from those of subtrees of any sizes that cover it."""
+    if span in done:
+        return done[span]
+    return reduction.merge(*(merge_spans(reduction, half, done) for half in _halves(span)))
+
+
+def spans_left(span: Span, done: Iterable[Span]) -> Iterator[Span]:
+    """The largest subtrees of `span` that share no chunk with those that are done."""
+    start, stop = span
+    overlapping = [other for other in done if other[0] < stop and start < other[1]]
+    if not overlapping:
+        yield span
+    elif not any(first <= start and stop <= last for first, last in overlapping):
+        for half in _halves(span):
+            yield from spans_left(half, overlapping)
+
+
+def _halves(span: Span) -> tuple[Span, Span]:
+    start, stop = span
+    middle = start + (1 << (stop - start - 1).bit_length() - 1)
+    return (start, middle), (middle, stop)
 
 
 def _fold(reduction: Reduction[Summary], summaries: Iterable[Summary]) -> Summary:

@@ -3,7 +3,8 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import dask.config
@@ -16,9 +17,19 @@ from daskfcm.execution.machine import cpu_count, memory_size
 from daskfcm.sources.base import Graph
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
-Tick = Callable[[], None]
+Finished = Callable[[Key, Any], None]
+
+_FETCH_SECONDS = 120
+
+
+class DeadlyTask(Exception):
+    """Workers keep dying on the task with this key."""
+
+
+class WorkLost(DaskFCMError):
+    """Tasks were dropped, as they are when values from `send` go with their worker."""
 
 
 class Runner(ABC):
@@ -29,8 +40,10 @@ class Runner(ABC):
         """The number of threads and the bytes of memory, in all."""
 
     @abstractmethod
-    def compute(self, graph: Graph, key: Key, watched: Sequence[Key], tick: Tick) -> Any:
-        """The value of `key`. `tick` is called as each of the `watched` keys finishes."""
+    def compute(
+        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+    ) -> None:
+        """Call `finished` as each of these keys finishes, with its value if that is wanted."""
 
     @abstractmethod
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
@@ -53,14 +66,16 @@ class Threads(Runner):
     def resources(self) -> tuple[int, int]:
         return self._count, memory_size()
 
-    def compute(self, graph: Graph, key: Key, watched: Sequence[Key], tick: Tick) -> Any:
-        watching = set(watched)
+    def compute(
+        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+    ) -> None:
+        watching = {*wanted, *watched}
 
-        def finished(key: Key, *_: Any) -> None:
+        def after_task(key: Key, value: Any, *_: Any) -> None:
             if key in watching:
-                tick()
+                finished(key, value)
 
-        return self._get(graph, key, callbacks=[(None, None, None, finished, None)])
+        self._get(graph, list(wanted), callbacks=[(None, None, None, after_task, None)])
 
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
         return self.send(dict(zip(keys, self._get(graph, list(keys)), strict=True)))
@@ -74,8 +89,9 @@ class Threads(Runner):
 class Cluster(Runner):
     is_remote = True
 
-    def __init__(self, client: "Client") -> None:
-        self.client = client
+    def __init__(self, client: "Client", supervise: Callable[[], None] = lambda: None) -> None:
+        """`supervise` is called often while tasks run, and raises to stop them."""
+        self.client, self._supervise = client, supervise
 
     def __str__(self) -> str:
         count = len(self.client.nthreads())
@@ -87,34 +103,61 @@ class Cluster(Runner):
         threads = sum(worker["nthreads"] for worker in workers)
         return max(threads, 1), sum(worker["memory_limit"] or memory_size() for worker in workers)
 
-    def compute(self, graph: Graph, key: Key, watched: Sequence[Key], tick: Tick) -> Any:
-        from distributed import KilledWorker, as_completed
-
-        keys = list(dict.fromkeys([key, *watched]))
-        futures = dict(zip(keys, self.client.get(graph, keys, sync=False), strict=True))
+    def compute(
+        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+    ) -> None:
+        keys, fetched = list(dict.fromkeys([*wanted, *watched])), set(wanted)
+        ended: SimpleQueue[Future] = SimpleQueue()
+        self._supervise()
+        pending = dict(zip(keys, self.client.get(graph, keys, sync=False), strict=True))
         try:
-            for step in as_completed([futures[each] for each in watched], loop=self.client.loop):
-                if step.status != "finished":
-                    step.result()  # raises what went wrong
-                if step.key != key:
-                    step.release()  # or its value would stay on its worker until the end
-                tick()
-            return futures[key].result()
-        except KilledWorker as error:
-            raise DaskFCMError(
-                "Workers keep dying on the same chunks, which usually means that they ran out of "
-                "memory. Raise the memory limit, or store the input in smaller chunks."
-            ) from error
+            for future in pending.values():
+                future.add_done_callback(ended.put)
+            while pending:
+                batch = _taken_from(ended)
+                self._supervise()  # first, so that nothing is taken from an unchecked worker
+                for future in batch:
+                    is_needed = future.key in fetched or future.status in ("error", "cancelled")
+                    finished(future.key, self._value(future) if is_needed else None)
+                    pending.pop(future.key).release()  # or its value would stay on its worker
         finally:
-            for future in futures.values():
+            for future in pending.values():
                 future.release()
+
+    def _value(self, future: "Future") -> Any:
+        from distributed import KilledWorker
+
+        async def fetch() -> Any:
+            return await future
+
+        while True:
+            try:
+                return self.client.sync(fetch, callback_timeout=_FETCH_SECONDS)
+            except KilledWorker as error:
+                raise DeadlyTask(error.task) from error
+            except CancelledError as error:
+                self._supervise()
+                raise WorkLost("The cluster dropped this job's tasks. Run it again.") from error
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                self._supervise()  # the value went with its worker, which may have been the last
 
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
         return dict(zip(keys, self.client.get(graph, list(keys), sync=False), strict=True))
 
     def send(self, values: Graph) -> Graph:
+        self._supervise()
         self.client.wait_for_workers(1)
         return self.client.scatter(values)
+
+
+def _taken_from(queue: "SimpleQueue[Future]") -> list["Future"]:
+    """All that is in the queue, after waiting a moment for the first."""
+    try:
+        return [queue.get(timeout=0.5), *(queue.get() for _ in range(queue.qsize()))]
+    except Empty:
+        return []
 
 
 def active_runner() -> Runner:

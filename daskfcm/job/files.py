@@ -15,6 +15,7 @@ from daskfcm.urls import absolute, is_local
 
 _INIT_WORDS = ("auto", "k-means++")
 _CLUSTER_WORDS = ("threads", "local")
+_CLUSTER_PATHS = ("scheduler_file", "tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
 class _Loader(yaml.BaseLoader):
@@ -37,7 +38,8 @@ def read_job(path: str, overrides: Mapping[str, Any]) -> Job:
     """Paths in the file start at its folder. Those in `overrides` start at the current one."""
     values = _read(path, _Loader)
     if isinstance(values.get("cluster"), dict):  # options for other libraries need YAML's types
-        values["cluster"] = _read(path, yaml.SafeLoader)["cluster"]
+        cluster = _read(path, yaml.SafeLoader)["cluster"]
+        values["cluster"] = _with_cluster_paths_from(os.path.dirname(path), cluster)
     values = _with_paths_from(os.path.dirname(path), values)
     if "cluster" in overrides:
         values |= {"workers": None, "memory_limit": None}
@@ -65,7 +67,7 @@ def _named_cluster(name: str) -> ClusterConfig:
         return ClusterConfig.checked({"type": name})
     if _is_address(name):
         return ClusterConfig(type="scheduler", options={"address": name})
-    values = _read(name, yaml.SafeLoader)
+    values = _with_cluster_paths_from(os.path.dirname(name), _read(name, yaml.SafeLoader))
     try:
         return ClusterConfig.checked(values)
     except DaskFCMError as error:
@@ -87,6 +89,16 @@ def _read(path: str, loader: Any) -> dict[str, Any]:
 def _key(name: object) -> str:
     """`Max-Iter` and `max iter` are `max_iter`."""
     return str(name).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _with_cluster_paths_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:
+    def placed(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: placed(key, each) for key, each in value.items()}
+        is_path = name in _CLUSTER_PATHS and isinstance(value, str) and "\n" not in value
+        return absolute(value, folder) if is_path else value
+
+    return placed("", values)
 
 
 def _with_paths_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:

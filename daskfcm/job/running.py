@@ -2,108 +2,159 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 from dask.utils import format_bytes
 
-from daskfcm.errors import blaming
-from daskfcm.execution.clusters import LARGE_INPUT_BYTES, connect
+from daskfcm import __version__
+from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.execution.archive import digest
+from daskfcm.execution.clusters import connect
 from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.journal import Journal
 from daskfcm.execution.progress import Progress
 from daskfcm.fit.fitting import Fit, check, fit, require_rows
 from daskfcm.fit.saving import finish, load_fit, write_rows
-from daskfcm.job.files import cluster_config
-from daskfcm.job.schema import Job, Prediction
-from daskfcm.options import Parameters
-from daskfcm.sources.base import Scratch, Source
+from daskfcm.job.evidence import StorageCheck, stamp
+from daskfcm.job.record import Record
+from daskfcm.job.schema import Job, Placement, Prediction
+from daskfcm.job.workload import Workload
+from daskfcm.sources.base import Scratch
 from daskfcm.sources.opening import open_sources
-from daskfcm.store.destination import Destination
-from daskfcm.store.schema import row_variables
+from daskfcm.store.destination import Claim, Destination
 from daskfcm.store.writer import require_free_names
-from daskfcm.urls import absolute, filesystem, redacted
+from daskfcm.urls import absolute, is_generated, redacted
+
+_FOUND = {
+    "this job": "Continuing an unfinished run from its checkpoint",
+    "another job": "Starting afresh: the job or its input is not that of the unfinished run",
+}
 
 
 def run_job(job: Job, progress: Progress) -> None:
-    started = time.perf_counter()
-    parameters = job.parameters(_starting_centers(job.init))
-    with _staging(job.output) as scratch:
-        sources = open_sources(job, job.feature_dim, scratch)
-        check(sources, parameters)
-        _run(job, sources, parameters, lambda data: fit(data, parameters), progress, started)
+    with _taken(job) as destination:
+        fit_into(destination, job, progress)
 
 
 def run_prediction(result: str, job: Prediction, progress: Progress) -> None:
     started = time.perf_counter()
     fitted, parameters = load_fit(result)
     wanted = fitted.model.features if fitted.model.has_feature_names else None
-    with _staging(job.output) as scratch:
+    with _taken(job) as destination, destination.staging() as scratch:
         sources = open_sources(job, job.feature_dim or parameters.feature_dim, scratch, wanted)
         require_rows(sources)
         for source in sources:
             fitted.model.matched_to(source)
-        _run(job, sources, parameters, lambda _: fitted, progress, started, model=absolute(result))
+        work = Workload(job, sources, parameters)
+        _run(work, destination, lambda _: fitted, progress, started, model=absolute(result))
+
+
+def fit_into(destination: Destination, job: Job, progress: Progress) -> None:
+    started = time.perf_counter()
+    with destination.staging() as scratch:
+        work = opened(job, scratch)
+        _run(work, destination, lambda data: fit(data, work.parameters), progress, started)
+
+
+def opened(job: Job, scratch: Scratch) -> Workload:
+    parameters = job.parameters(_starting_centers(job.init))
+    sources = open_sources(job, job.feature_dim, scratch)
+    check(sources, parameters)
+    return Workload(job, sources, parameters)
+
+
+def destination_of(job: Prediction) -> Destination:
+    inputs = [absolute(location) for location in job.input if not is_generated(location)]
+    return Destination(absolute(job.output), job.overwrite, inputs)
 
 
 @contextmanager
-def _staging(output: str) -> Iterator[Scratch]:
-    root = f"{absolute(output)}.staging-{uuid4().hex[:8]}"
-    files, numbers = filesystem(root)[0], count()
-
-    def scratch() -> str:
-        files.makedirs(url := f"{root}/{next(numbers)}")
-        return url
-
-    try:
-        yield scratch
-    finally:
-        if files.exists(root):
-            files.rm(root, recursive=True)
+def _taken(job: Prediction) -> Iterator[Destination]:
+    destination = destination_of(job)
+    with destination.locked():
+        Record(job.output).forget()  # or `status` would go on telling of an earlier job
+        yield destination
 
 
 def _run(
-    job: Prediction,
-    sources: Sequence[Source],
-    parameters: Parameters,
+    work: Workload,
+    destination: Destination,
     get_fit: Callable[[Dataset], Fit],
     progress: Progress,
     started: float,
     model: str | None = None,
 ) -> None:
+    sources, config = work.sources, work.cluster
     for source in sources:
         require_free_names(source)
-    inputs = [file for source in sources for file in source.files] + ([model] if model else [])
-    destination = Destination(absolute(job.output), job.overwrite, inputs)
-    variables = row_variables(job.store, parameters)
-    n_rows, nbytes = sum(s.n_rows for s in sources), sum(s.nbytes for s in sources)
-    output_bytes = n_rows * sum(variable.row_bytes for variable in variables)
-    config = cluster_config(job, is_large=max(nbytes, output_bytes) > LARGE_INPUT_BYTES)
+    inputs = list(dict.fromkeys(file for source in sources for file in source.files))
+    read = inputs + ([model] if model else [])
+    destination.require_apart_from(read)
     notes = list(dict.fromkeys(note for source in sources for note in source.notes))
 
-    progress.say(f"Input:  {n_rows:,} rows × {len(sources[0].features):,}, {format_bytes(nbytes)}")
+    size = format_bytes(work.input_bytes)
+    progress.say(f"Input:  {work.n_rows:,} rows × {work.n_features:,}, {size}")
     for note in notes:
         progress.say(f"        {note}")
-    progress.say(f"Output: {destination.url}, up to {format_bytes(output_bytes)}")
-    destination.require_room(output_bytes)
+    progress.say(f"Output: {destination.url}, up to {format_bytes(work.output_bytes)}")
+    destination.require_room(work.output_bytes)
 
-    # The cluster stops first, so that no worker writes to an output that is being cleared away.
-    with destination.claimed() as claim:
-        with connect(config) as runner:
+    stamped = stamp(inputs)
+    with destination.claimed(_fingerprint(work, stamped)) as claim, _resumable(claim, progress):
+        journal, needs = Journal(claim.checkpoint), work.needs
+        if config.type not in ("threads", "local"):
+            staged = [file for source in sources for file in source.staged]
+            needs = replace(needs, check=StorageCheck.of(inputs + staged, claim))
+        progress.accept()
+        # The cluster stops first, so that no worker writes to an output that is being cleared away.
+        with connect(config, needs, progress) as runner:
             progress.say(f"Runs on {runner}")
-            data = Dataset(sources, runner, progress)
-            fitted = get_fit(data)
-            sizes = write_rows(data, fitted.model, claim, variables)
+            data = Dataset(sources, runner, progress, journal=journal)
+            try:
+                fitted = get_fit(data)
+            except DaskFCMError:
+                if not data.is_in_pass:  # a verdict on the data, which another run would repeat
+                    journal.clear()
+                raise
+            data.journals_tasks = True
+            sizes = write_rows(data, fitted.model, claim, work.variables)
+        if stamp(inputs) != stamped:
+            journal.clear()
+            raise DaskFCMError("The input changed during the run. Run again when it is at rest.")
         run = {
-            "job": _without_secrets(job),
+            "job": _without_secrets(work.job),
             "predicted_with": model and redacted(model),
             "notes": notes,
             "seconds": round(time.perf_counter() - started, 3),
         }
-        finish(claim.url, sources, fitted, parameters, sizes, run)
+        claim.verify()
+        finish(claim.url, sources, fitted, work.parameters, sizes, run)
+
+
+def _fingerprint(work: Workload, stamped: str | None) -> str:
+    """Equal for two runs only if they must give the same result."""
+    asked = work.job.model_dump(exclude={*Placement.model_fields, "output", "overwrite"})
+    found = [(source.chunks, source.features, str(source.dtype)) for source in work.sources]
+    return digest(__version__, asked, work.parameters, found, stamped or uuid4().hex)
+
+
+@contextmanager
+def _resumable(claim: Claim, progress: Progress) -> Iterator[None]:
+    """Tells the user of a checkpoint that is found, and of one that is left."""
+    if claim.found in _FOUND:
+        progress.say(_FOUND[claim.found])
+    try:
+        yield
+    except BaseException:
+        with suppress(Exception):
+            if claim.has_progress:
+                progress.say(f"The work so far is kept in {claim.url}. The same command continues.")
+        raise
 
 
 def _starting_centers(init: Any) -> Any:

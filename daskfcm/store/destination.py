@@ -1,27 +1,31 @@
 """Where a result goes, and the rules that keep it from harming what is there.
 
 A folder that is being written holds a marker file, and gets its root metadata last. A result
-that is being replaced stays in place until the new one is whole.
+that is being replaced stays in place until the new one is whole. From then on, putting the new
+one in its place can be interrupted at any step, and the next run completes it.
 """
 
-import json
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from uuid import uuid4
 
 from dask.utils import format_bytes
-from filelock import FileLock, Timeout
 
 from daskfcm.errors import DaskFCMError, blaming
-from daskfcm.urls import filesystem, is_local
+from daskfcm.sources.base import Scratch
+from daskfcm.store import folders, lock
+from daskfcm.store.folders import CHECKPOINT, MARKER, METADATA, root_attributes, state_of
+from daskfcm.urls import copy, delete, filesystem, is_local, patiently
 
-MARKER = "daskfcm-unfinished"
-State = Literal["nothing", "unfinished", "result", "foreign"]
+__all__ = ["MARKER", "Claim", "Destination", "resolved", "root_attributes", "state_of"]
+
+_WHOLE = "whole"  # in a marker, in place of a run's token
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,23 @@ class Claim:
     """One run's right to write under `url`."""
 
     url: str
-    token: str
+    token: str = field(compare=False)
+    fingerprint: str = ""  # of the job and its input
+    found: Literal["nothing", "this job", "another job"] = field(default="nothing", compare=False)
+
+    @property
+    def checkpoint(self) -> str:
+        return f"{self.url}/{CHECKPOINT}/{self.fingerprint}"
+
+    @property
+    def has_progress(self) -> bool:
+        files, path = filesystem(self.checkpoint)
+        return files.exists(path)
 
     def verify(self) -> None:
         """Fail unless this process sees the folder that the run claimed."""
-        files, path = filesystem(self.url)
-        try:
-            is_ours = files.cat_file(f"{path}/{MARKER}").decode() == self.token
-        except FileNotFoundError:
-            is_ours = False
+        with blaming(f"Cannot read {self.url}"):
+            is_ours = patiently(folders.marking, self.url) == self.token
         if not is_ours:
             raise DaskFCMError(
                 f"A worker cannot see this run's {self.url}. The output must be on storage that "
@@ -45,73 +57,105 @@ class Claim:
             )
 
 
-def state_of(url: str) -> State:
-    files, path = filesystem(url)
-    if files.exists(f"{path}/{MARKER}"):
-        return "unfinished"
-    if not files.exists(path) or (files.isdir(path) and not files.ls(path)):
-        return "nothing"
-    return "result" if "daskfcm" in root_attributes(url).get("versions", ()) else "foreign"
-
-
-def root_attributes(url: str) -> dict[str, Any]:
-    files, path = filesystem(url)
-    try:
-        return dict(json.loads(files.cat_file(f"{path}/zarr.json"))["attributes"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return {}
+def resolved(url: str) -> str:
+    """A link to a result is followed, so that the result is replaced and the link stays."""
+    return os.path.realpath(url) if is_local(url) else url
 
 
 class Destination:
     """Checked when made, so that a run fails before it does any work."""
 
     def __init__(self, url: str, overwrite: bool, inputs: Sequence[str]) -> None:
-        # A link to a result is followed, so that the result is replaced and the link stays.
-        self.url = os.path.realpath(url) if is_local(url) else url
-        self._overwrite = overwrite
-        self._draft, self._retired = f"{self.url}.new", f"{self.url}.old"
-        for given in inputs:
-            given = os.path.realpath(given) if is_local(given) else given
-            if any(_contains(each, given) for each in (self.url, self._draft, self._retired)):
-                raise DaskFCMError(f"The output {url} holds the input {given}. Choose another.")
-            if _contains(given, self.url):
-                raise DaskFCMError(f"The output {url} is inside the input {given}. Choose another.")
+        self.url, self._overwrite, self._is_locked = resolved(url), overwrite, False
+        self._draft, self._staging = f"{self.url}.new", f"{self.url}.staging"
+        self.require_apart_from(inputs)
         self._replaces()
+
+    def require_apart_from(self, inputs: Sequence[str]) -> None:
+        for given in map(resolved, inputs):
+            if any(_contains(each, given) for each in (self.url, self._draft, self._staging)):
+                raise DaskFCMError(
+                    f"The output {self.url} holds the input {given}. Choose another."
+                )
+            if _contains(given, self.url):
+                raise DaskFCMError(
+                    f"The output {self.url} is inside the input {given}. Choose another."
+                )
 
     def require_room(self, nbytes: int) -> None:
         if is_local(self.url):
             folder = next(path for path in Path(self.url).parents if path.exists())
-            if (free := shutil.disk_usage(folder).free) < nbytes:
+            free, files = shutil.disk_usage(folder).free, filesystem(self.url)[0]
+            if free < nbytes and state_of(self._target()) == "unfinished":
+                free += files.du(self._target())  # which is either used or deleted
+            if free < nbytes:
                 raise DaskFCMError(
                     f"The result may need {format_bytes(nbytes)}, but {folder} has only "
                     f"{format_bytes(free)} free. Write it elsewhere, or store less: --store labels."
                 )
 
     @contextmanager
-    def claimed(self) -> Iterator[Claim]:
-        """A folder to write in. It becomes the result if the block ends without an error."""
-        files, _ = filesystem(self.url)
-        with ExitStack() as stack:
+    def locked(self, patience: float = 1) -> Iterator[None]:
+        """Keep other runs away, and clear up after one that was killed. It may be nested."""
+        if self._is_locked:
+            yield
+            return
+        with lock.locked(self.url, patience):
+            self._replaces()
             with blaming(f"Cannot write {self.url}"):
-                if is_local(self.url):
-                    stack.enter_context(self._lock())
-                replaces = self._replaces()
-                claim = Claim(self._draft if replaces else self.url, uuid4().hex)
-                _remove(claim.url)
-                if is_local(claim.url):
-                    os.makedirs(claim.url)
-                files.pipe_file(f"{claim.url}/{MARKER}", claim.token.encode())
+                self._settle()
+                self._clear_staging()
+            self._replaces()
+            self._is_locked = True
+            try:
+                yield
+            finally:
+                self._is_locked = False
+
+    @contextmanager
+    def staging(self) -> Iterator[Scratch]:
+        """Folders for copies of the input, which last until the block ends."""
+
+        def scratch() -> str:
+            if state_of(self._staging) in ("result", "foreign"):
+                raise DaskFCMError(f"{self._staging} is in the way of writing {self.url}. Move it.")
+            with blaming(f"Cannot write {self._staging}"):
+                folders.mark(self._staging)
+                url = f"{self._staging}/{uuid4().hex[:8]}"
+                if is_local(url):
+                    os.mkdir(url)
+            return url
+
+        with self.locked():
+            try:
+                yield scratch
+            finally:
+                with suppress(Exception):  # the next run will try again
+                    self._clear_staging()
+
+    @contextmanager
+    def claimed(self, fingerprint: str = "") -> Iterator[Claim]:
+        """A folder to write in. It becomes the result if the block ends without an error.
+
+        Otherwise it is kept if it holds a checkpoint, for a run with the same fingerprint.
+        """
+        with self.locked():
+            with blaming(f"Cannot write {self.url}"):
+                claim = _claim(self._target(), fingerprint)
             try:
                 yield claim
             except BaseException:
-                _remove(claim.url)
+                with suppress(Exception):  # the first error is the one to report
+                    if folders.marking(claim.url) == claim.token and not claim.has_progress:
+                        folders.remove(claim.url)
                 raise
             claim.verify()
-            if replaces:
-                self._swap()
-            files.rm_file(f"{self.url}/{MARKER}")
-            if replaces:
-                _remove(self._retired)
+            with blaming(f"Cannot write {self.url}"):
+                patiently(folders.mark, claim.url, _WHOLE)
+                patiently(self._settle)
+
+    def _target(self) -> str:
+        return self._draft if self._replaces() else self.url
 
     def _replaces(self) -> bool:
         """Whether there is a result to replace. Refuses if there is anything else."""
@@ -127,54 +171,53 @@ class Destination:
                 f"{self.url} already holds a result. Add --overwrite to replace it, or choose "
                 "another output."
             )
-        for aside in (self._draft, self._retired) if state == "result" else ():
-            if state_of(aside) not in ("nothing", "unfinished"):
-                raise DaskFCMError(f"{aside} is in the way of replacing {self.url}. Move it.")
+        if state == "result" and state_of(self._draft) not in ("nothing", "unfinished"):
+            raise DaskFCMError(f"{self._draft} is in the way of replacing {self.url}. Move it.")
         return state == "result"
 
-    def _swap(self) -> None:
-        files, _ = filesystem(self.url)
-        _remove(self._retired)
-        if is_local(self.url):
-            os.rename(self.url, self._retired)
-            os.rename(self._draft, self.url)
-            Path(self._retired, MARKER).touch()  # from here on it is only litter
-        else:  # object stores cannot rename
-            _remove(self.url, keep_marker=True)
-            files.mv(f"{self._draft}/", f"{self.url}/", recursive=True)
+    def _settle(self) -> None:
+        """Make a folder that is whole the result."""
+        if folders.marking(self._draft) == _WHOLE:
+            self._swap()
+        if folders.marking(self.url) == _WHOLE:
+            delete(f"{self.url}/{CHECKPOINT}")
+            for litter in Path(self.url).rglob("*.partial") if is_local(self.url) else ():
+                if litter.is_file():  # Zarr's, from a worker that was killed as it wrote
+                    litter.unlink(missing_ok=True)
+            delete(f"{self.url}/{MARKER}")
 
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        path = Path(self.url)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_name(f".{path.name}.lock")
-        try:
-            held = FileLock(lock).acquire(timeout=0)
-        except Timeout:
-            raise DaskFCMError(
-                f"Another run is writing {self.url}. Wait for it, or choose another output."
-            ) from None
-        with held:
-            try:
-                yield
-            finally:
-                lock.unlink(missing_ok=True)
+    def _swap(self) -> None:
+        delete(f"{self._draft}/{CHECKPOINT}")
+        if is_local(self.url):
+            if os.path.exists(self.url):
+                os.rename(self.url, f"{self._draft}/{CHECKPOINT}")  # to be deleted as that
+            os.rename(self._draft, self.url)
+            return
+        # Object stores cannot rename. The draft stays whole until its copy is.
+        files, draft = filesystem(self._draft)
+        names = {posixpath.relpath(path, draft) for path in files.find(draft)}
+        folders.empty(self.url)
+        for step in (names - {METADATA, MARKER}, [METADATA], [MARKER]):
+            copy(self._draft, self.url, step)
+        folders.remove(self._draft)
+
+    def _clear_staging(self) -> None:
+        if state_of(self._staging) == "unfinished":
+            folders.remove(self._staging)
+
+
+def _claim(url: str, fingerprint: str) -> Claim:
+    files, path = filesystem(url)
+    token = uuid4().hex
+    if Claim(url, token, fingerprint).has_progress:
+        claim = Claim(url, token, fingerprint, "this job")
+    else:
+        is_other = files.exists(f"{path}/{CHECKPOINT}")
+        claim = Claim(url, token, fingerprint, "another job" if is_other else "nothing")
+        folders.empty(url)
+    folders.mark(url, token)
+    return claim
 
 
 def _contains(folder: str, path: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
-
-
-def _remove(url: str, keep_marker: bool = False) -> None:
-    """Delete a folder of ours. Its marker goes last, so that half a deletion is still ours."""
-    files, path = filesystem(url)
-    if not files.exists(path):
-        return
-    marker = f"{path}/{MARKER}"
-    if not files.exists(marker):
-        files.pipe_file(marker, b"")
-    for entry in files.ls(path, detail=False):
-        if entry != marker:
-            files.rm(entry, recursive=True)
-    if not keep_marker:
-        files.rm(path, recursive=True)

@@ -1,5 +1,6 @@
 """Writing the per-row arrays, in parallel and in whole chunks, and then the metadata."""
 
+import posixpath
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,11 +9,17 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 import zarr
+from zarr.abc.store import Store
+from zarr.buffer import default_buffer_prototype
 from zarr.codecs import ZstdCodec
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
 from daskfcm.errors import DaskFCMError
 from daskfcm.sources.base import Chunks, Region, Source, regular_chunks
+from daskfcm.store.folders import METADATA
 from daskfcm.store.schema import RESERVED_DIMS, RowVariable
+from daskfcm.urls import content_of, filesystem, is_local, patiently
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,9 +82,9 @@ def require_free_names(source: Source) -> None:
 def create_arrays(
     url: str, source: Source, tiling: Tiling, variables: Sequence[RowVariable]
 ) -> dict[str, zarr.Array]:
-    """Empty arrays under `url`. No group is made yet, so nothing opens them as a result."""
+    """The arrays under `url`. No group is made yet, so nothing opens them as a result."""
     ids = {
-        name: zarr.create_array(
+        name: _array(
             f"{url}/{name}",
             shape=source.shape,
             chunks=tiling.chunk,
@@ -88,7 +95,7 @@ def create_arrays(
         for name, dtype in source.id_types.items()
     }
     return ids | {
-        variable.name: zarr.create_array(
+        variable.name: _array(
             f"{url}/{variable.name}",
             shape=(*source.shape, *variable.extra.values()),
             chunks=(*tiling.piece, *variable.extra.values()),
@@ -118,11 +125,55 @@ def _links(source: Source) -> dict[str, str]:
 def write_metadata(
     url: str, groups: Mapping[str, "xr.Dataset"], attributes: Mapping[str, Any]
 ) -> None:
-    """Add each group's small arrays, and last the root attributes that make it a result."""
+    """Add each group's small arrays, and last the root's metadata, which makes it a result."""
+    patiently(_write_metadata, url, groups, attributes)
+
+
+def _write_metadata(
+    url: str, groups: Mapping[str, "xr.Dataset"], attributes: Mapping[str, Any]
+) -> None:
+    # Put together in memory, so that no reader ever meets a root that lacks something.
+    contents: dict[str, Any] = {}
+    draft, store = MemoryStore(contents), _store(url)
+    for name, dataset in groups.items():
+        dataset.to_zarr(draft, group=name or None, mode="a", zarr_format=3, consolidated=False)
+    zarr.open_group(draft, mode="r+").update_attributes(dict(attributes))
+    files, path = filesystem(url)
+    for name in groups:
+        for folder in files.ls(f"{path}/{name}".rstrip("/"), detail=False):
+            key = posixpath.relpath(f"{folder}/{METADATA}", path)
+            if key not in contents and (found := content_of(f"{url}/{key}")):
+                contents[key] = default_buffer_prototype().buffer.from_bytes(found)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")  # such as the marker
-        for name, dataset in groups.items():
-            dataset.to_zarr(url, group=name or None, mode="a", zarr_format=3, consolidated=False)
-        zarr.open_group(url, mode="r+").update_attributes(dict(attributes))
-        zarr.consolidate_metadata(url)
+        zarr.consolidate_metadata(draft)
+    for key in sorted(contents, key=lambda key: key == METADATA):
+        sync(store.set(key, contents[key]))
+
+
+class _RemoteStore(FsspecStore):
+    """Travels as its URL alone: fsspec would pickle the credentials from its configuration."""
+
+    url: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _store, (self.url,)
+
+
+def _store(url: str) -> Store:
+    if is_local(url):
+        return LocalStore(url)
+    store: Any = _RemoteStore.from_url(url, storage_options={"use_listings_cache": False})
+    store.url = url
+    return store
+
+
+def _array(url: str, **settings: Any) -> zarr.Array:
+    """A new array, which keeps the chunks that an interrupted run wrote there."""
+
+    def create() -> zarr.Array:
+        store = _store(url)
+        sync(store.delete(METADATA))
+        return zarr.create_array(store, **settings)
+
+    return patiently(create)

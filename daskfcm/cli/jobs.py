@@ -1,0 +1,55 @@
+"""Plans and submitted jobs on standard output."""
+
+import json
+import shlex
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from daskfcm.urls import absolute, redacted
+
+if TYPE_CHECKING:
+    from daskfcm.job.planning import Plan
+    from daskfcm.job.record import Status
+
+
+def print_plan(plan: "Plan", as_json: bool) -> None:
+    from dask.utils import format_bytes, format_time
+
+    if as_json:
+        click.echo(redacted(json.dumps(asdict(plan), indent=2)))
+        return
+    workers, limit = plan.workers, plan.workers.memory_limit
+    count = f"{workers.count} worker(s)" if workers.count else "taken to be 1 worker"
+    passes = " to ".join(dict.fromkeys(map(str, plan.passes)))
+    seconds = " to ".join(dict.fromkeys(map(format_time, plan.seconds)))
+    lines = {
+        "Input": f"{plan.n_rows:,} rows × {plan.n_features:,}, {format_bytes(plan.input_bytes)}",
+        "Chunks": f"{plan.n_chunks:,} of up to {plan.chunk_rows:,} rows",
+        "Output": f"up to {format_bytes(plan.output_bytes)}",
+        "Cluster": f"{plan.cluster}: {count} with {workers.threads} thread(s) each",
+        "Memory": f"up to {format_bytes(plan.peak_bytes)} per worker"
+        + (f", of {format_bytes(limit)}" if limit else ""),
+        "Pass": f"about {format_time(plan.pass_seconds)}, at this machine's speed",
+        "Time": f"roughly {seconds} for {passes} passes, after the cluster has started",
+    }
+    for name, text in lines.items():
+        click.echo(f"{name:<10} {text}")
+
+
+def print_accepted(output: str, driver: str) -> None:
+    click.echo(f"Accepted, as {driver}. From any shell:")
+    for command in ("status", "logs", "cancel"):
+        click.echo(f"  daskfcm {command} {shlex.quote(redacted(absolute(output)))}")
+
+
+def print_status(status: "Status", as_json: bool) -> None:
+    if as_json:
+        click.echo(
+            json.dumps({"state": status.state, "step": status.step, "driver": status.driver})
+        )
+        return
+    click.echo(f"{status.state}  {status.step}".strip())
+    if status.state in ("cancelled", "interrupted"):
+        click.echo("Run or submit the same job again to continue it.")

@@ -1,0 +1,87 @@
+"""Nests of plain values, arrays and daskfcm's dataclasses: as bytes, and as a digest.
+
+The bytes are a .npz file with a JSON outline. Unlike a pickle, reading one runs no code.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import pkgutil
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+_PLAIN = (type(None), bool, int, float, str)
+
+
+def dumps(value: Any) -> bytes:
+    arrays: list[np.ndarray] = []
+
+    def outline(value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray | np.generic):
+            arrays.append(np.asarray(value))
+            return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
+        if kind in _PLAIN:
+            return ["plain", value]
+        if kind in (tuple, list, dict):
+            return [kind.__name__, [*map(outline, value.items() if kind is dict else value)]]
+        fields = {name: outline(getattr(value, name)) for name in _field_names(kind)}
+        return [f"{kind.__module__}:{kind.__qualname__}", fields]
+
+    text, buffer = json.dumps(outline(value)), io.BytesIO()
+    np.savez(buffer, *arrays, outline=np.frombuffer(text.encode(), np.uint8), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def loads(content: bytes) -> Any:
+    arrays = np.load(io.BytesIO(content), allow_pickle=False)
+
+    def built(outline: Any) -> Any:
+        match outline:
+            case "plain", value:
+                return value
+            case "array", index:
+                return arrays[f"arr_{index}"]
+            case "scalar", index:
+                return arrays[f"arr_{index}"][()]
+            case "tuple" | "list" | "dict" as kind, items:
+                return {"tuple": tuple, "list": list, "dict": dict}[kind](map(built, items))
+        name, fields = outline
+        if not name.startswith("daskfcm."):
+            raise TypeError(f"{name} is not part of daskfcm")
+        kind = pkgutil.resolve_name(name)
+        return kind(**{field: built(fields[field]) for field in _field_names(kind)})
+
+    return built(json.loads(arrays["outline"].tobytes()))
+
+
+def _field_names(kind: Any) -> list[str]:
+    if not (dataclasses.is_dataclass(kind) and kind.__module__.startswith("daskfcm.")):
+        raise TypeError(f"A checkpoint cannot hold {kind}: it is not a dataclass of daskfcm")
+    return [field.name for field in dataclasses.fields(kind) if field.init]
+
+
+def digest(*values: Any) -> str:
+    """A name for the data in the values.
+
+    An object that is not data, such as a source or a function, counts by its type alone, and a
+    dataclass's field with `compare=False` does not count.
+    """
+    return hashlib.sha256(repr(_essence(values)).encode()).hexdigest()[:32]
+
+
+def _essence(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        data = repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
+        return str(value.dtype), value.shape, hashlib.sha256(data).hexdigest()
+    if isinstance(value, _PLAIN):
+        return value
+    if isinstance(value, tuple | list):
+        return [*map(_essence, value)]
+    if isinstance(value, dict | BaseModel):
+        return _essence([*dict(value).items()])
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    return type(value).__name__, [_essence(getattr(value, f.name)) for f in fields if f.compare]

@@ -1,0 +1,92 @@
+"""Telling whether an input is the same: as in an earlier run, and on another machine."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.store.destination import Claim
+from daskfcm.urls import delete, filesystem, is_local, patiently, put
+
+# What object stores and web servers call the things that change with a file.
+_STAMPS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "created")
+_GLIMPSED_BYTES = 2**16
+_MOST_GLIMPSED_INPUTS = 16
+
+
+def stamp(urls: Sequence[str]) -> str | None:
+    """A digest that changes when any of the files does, or None if their server cannot tell."""
+    found = hashlib.sha256()
+    for url in urls:
+        with blaming(f"Cannot list {url}"):
+            for name, marks in _local_stamps(url) if is_local(url) else _remote_stamps(url):
+                if not marks:
+                    return None
+                found.update(repr((name, marks)).encode())
+    return found.hexdigest()
+
+
+def _local_stamps(path: str) -> Iterator[tuple[str, Any]]:
+    if os.path.isdir(path):
+        for name in sorted(os.listdir(path)):
+            yield from _local_stamps(os.path.join(path, name))
+    elif os.path.exists(path):
+        status = os.stat(path)
+        yield path, (status.st_size, status.st_mtime_ns)
+
+
+def _remote_stamps(url: str) -> Iterator[tuple[str, Any]]:
+    files, path = filesystem(url)
+    try:
+        entry = patiently(files.info, path)
+    except FileNotFoundError:  # a web server need not show a folder
+        entry = {"type": "file"}
+    is_file = entry["type"] == "file"
+    entries = {path: entry} if is_file else patiently(lambda: files.find(path, detail=True))
+    for name in sorted(entries):
+        yield name, [str(entries[name][key]) for key in _STAMPS if key in entries[name]][:1]
+
+
+@dataclass(frozen=True)
+class StorageCheck:
+    """Raises on a machine that sees another input than the driver, or cannot write the output."""
+
+    glimpses: dict[str, Any]
+    claim: Claim
+
+    @classmethod
+    def of(cls, urls: Sequence[str], claim: Claim) -> "StorageCheck":
+        spread = urls[:: len(urls) // _MOST_GLIMPSED_INPUTS + 1]
+        return cls({url: _glimpse(url) for url in spread}, claim)
+
+    def __call__(self) -> None:
+        for url, expected in self.glimpses.items():
+            if (found := _glimpse(url)) != expected:
+                raise DaskFCMError(
+                    f"It {'sees other data in' if found else 'cannot see'} {url}. The input must "
+                    "be on storage that every worker has at the same path."
+                )
+        self.claim.verify()
+        with blaming(f"It cannot write {self.claim.url}"):
+            patiently(put, trial := f"{self.claim.url}/{uuid4().hex}.partial", b"trial")
+            patiently(delete, trial)
+
+
+def _glimpse(url: str) -> Any:
+    """A quick look at the content, so that true copies on several machines count as the same."""
+    with blaming(f"Cannot read {url}"):
+        if not is_local(url):
+            files, path = filesystem(url)
+            return patiently(files.exists, path)
+        if os.path.isdir(url):
+            names = sorted(os.listdir(url))
+            return {name: _glimpse(f"{url}/{name}") for name in {*names[:2], *names[-1:]}}
+        if not os.path.exists(url):
+            return None
+        with open(url, "rb") as file:
+            head, size = file.read(_GLIMPSED_BYTES), file.seek(0, os.SEEK_END)
+            file.seek(max(size - _GLIMPSED_BYTES, 0))
+            return size, hashlib.sha256(head + file.read()).hexdigest()

@@ -1,0 +1,77 @@
+"""How large a job is, and how much memory it takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from daskfcm.block import float_type
+from daskfcm.execution.clusters import LARGE_INPUT_BYTES
+from daskfcm.execution.config import ClusterConfig
+from daskfcm.execution.needs import Needs
+from daskfcm.fit.survey import sample_size
+from daskfcm.job.files import cluster_config
+from daskfcm.job.schema import Prediction
+from daskfcm.options import Parameters
+from daskfcm.sources.base import Source
+from daskfcm.store.schema import RowVariable, row_variables
+from daskfcm.store.writer import Tiling
+
+# Fitted to the peaks that tests/job/test_plan.py measures.
+_LIBRARY_BYTES = 270 * 10**6  # Python, the libraries and the compiler
+_CHUNK_COPIES = 4  # compressed, decoded, reordered, and the chunk before it
+_BYTES_PER_CHUNK_ROW = 32  # weights, priorities and positions
+_SAMPLE_COPIES = 8  # those that wait to be merged, and the copies made in merging and sending
+_PIECE_COPIES = 4  # memberships, what is made of them, and that encoded
+
+
+@dataclass(frozen=True)
+class Workload:
+    job: Prediction
+    sources: Sequence[Source]
+    parameters: Parameters
+
+    @property
+    def n_rows(self) -> int:
+        return sum(source.n_rows for source in self.sources)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.sources[0].features)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(source.nbytes for source in self.sources)
+
+    @property
+    def variables(self) -> list[RowVariable]:
+        return row_variables(self.job.store, self.parameters)
+
+    @property
+    def output_bytes(self) -> int:
+        return self.n_rows * sum(variable.row_bytes for variable in self.variables)
+
+    @property
+    def cluster(self) -> ClusterConfig:
+        return cluster_config(
+            self.job, is_large=max(self.input_bytes, self.output_bytes) > LARGE_INPUT_BYTES
+        )
+
+    @property
+    def needs(self) -> Needs:
+        is_read = all(source.residence == "storage" for source in self.sources)
+        per_thread = max(map(self._bytes_per_thread, self.sources))
+        return Needs(_LIBRARY_BYTES, per_thread, self.input_bytes if is_read else 0)
+
+    def _bytes_per_thread(self, source: Source) -> int:
+        """The more of what the fit's passes take, and what writing takes."""
+        n_clusters = self.parameters.most_clusters
+        tiling = Tiling.of(source, n_clusters)
+        float_row = self.n_features * float_type(source.dtype).itemsize
+        chunk_row = _CHUNK_COPIES * self.n_features * source.dtype.itemsize + _BYTES_PER_CHUNK_ROW
+        if self.parameters.standardize == "rows":
+            chunk_row += float_row + 10 * self.n_features
+        n_sampled = min(sample_size(self.n_rows, self.n_features, n_clusters), self.n_rows)
+        sampling = _SAMPLE_COPIES * n_sampled * (float_row + 24)
+        piece_row = 4 * n_clusters if len(self.variables) > 1 else 4
+        writing = _PIECE_COPIES * prod(tiling.piece) * piece_row
+        return prod(tiling.chunk) * chunk_row + max(sampling, writing)
