@@ -32,7 +32,8 @@ _SCIKIT_FUZZY = _PYTHON.format(
     "import skfuzzy", f"skfuzzy.cmeans(X.T, {CLUSTERS}, 2, 5e-3, 1000, seed=0)[0]"
 )
 _FUZZY_C_MEANS = _PYTHON.format(
-    f"from fcmeans import FCM; model = FCM(n_clusters={CLUSTERS}, init='k-means++', error=5e-3, random_state=0)",
+    "from fcmeans import FCM\n"
+    f"model = FCM(n_clusters={CLUSTERS}, init='k-means++', error=5e-3, random_state=0)",
     "(model.fit(X), model.centers)[1]",
 )
 _E1071 = f"""
