@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from daskfcm import __version__
+from daskfcm.cli.export import export
 from daskfcm.cli.flags import flags_for, given
 from daskfcm.errors import DaskFCMError
 from daskfcm.job.schema import Job, Output, Placement, Prediction
@@ -131,6 +132,9 @@ def cancel(target: str) -> None:
     from daskfcm.cli.jobs import print_status
 
     print_status(_record(target).cancel(), as_json=False)
+
+
+commands.add_command(export)
 
 
 def _record(target: str) -> "Record":

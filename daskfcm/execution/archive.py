@@ -1,4 +1,4 @@
-"""Nests of plain values, arrays and daskfcm's dataclasses: as bytes, and as a digest.
+"""Nests of plain values, arrays and daskfcm's records: as bytes, and as a digest.
 
 The bytes are a .npz file with a JSON outline. Unlike a pickle, reading one runs no code.
 """
@@ -59,9 +59,12 @@ def loads(content: bytes) -> Any:
 
 
 def _field_names(kind: Any) -> list[str]:
-    if not (dataclasses.is_dataclass(kind) and kind.__module__.startswith("daskfcm.")):
-        raise TypeError(f"A checkpoint cannot hold {kind}: it is not a dataclass of daskfcm")
-    return [field.name for field in dataclasses.fields(kind) if field.init]
+    if isinstance(kind, type) and kind.__module__.startswith("daskfcm."):
+        if dataclasses.is_dataclass(kind):
+            return [field.name for field in dataclasses.fields(kind) if field.init]
+        if names := getattr(kind, "_fields", None):
+            return list(names)
+    raise TypeError(f"A checkpoint cannot hold {kind}: it is no record of daskfcm")
 
 
 def digest(*values: Any) -> str:
