@@ -165,10 +165,14 @@ def _ssh_cluster(given: dict[str, Any]) -> Any:
 
 @contextmanager
 def _batch_cluster(config: ClusterConfig) -> Iterator[Any]:
+    from distributed import Security
+
     jobqueue = optional("dask_jobqueue", "jobqueue", f"A {config.type.upper()} cluster")
     extra = ["--dashboard-address", _PRIVATE, *(_batch_option(config, "worker_extra_args") or ())]
     scheduler = _DASHBOARD | (_batch_option(config, "scheduler_options") or {})
     options = config.options | {"worker_extra_args": extra, "scheduler_options": scheduler}
+    if isinstance(security := options.get("security"), dict):
+        options["security"] = Security(**security)
     with getattr(jobqueue, f"{config.type.upper()}Cluster")(**options) as cluster:
 
         async def submit_jobs() -> None:

@@ -17,6 +17,7 @@ from daskfcm.job.schema import Job
 from daskfcm.job.workload import Workload
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.statistics import statistics
+from daskfcm.solver.fcm import FCM
 
 _USUAL_PASSES = (4, 12)  # with the survey and the writing
 _WRITTEN_BYTES_PER_SECOND = 200e6  # by one thread
@@ -85,6 +86,7 @@ def _seconds_per_row(work: Workload, layout: Layout) -> float:
     for number in (0, len(layout) // 3, len(layout) // 2):
         started = time.perf_counter()
         (chunk,) = layout.read(number, number + 1)
-        statistics(chunk.block, frame, frame.enter(centers), m)
+        for count in work.parameters.candidates:
+            statistics(chunk.block, frame, *FCM(m).ready(frame.enter(centers[:count])))
         timings.append((time.perf_counter() - started) / max(len(chunk.block), 1))
     return min(timings)

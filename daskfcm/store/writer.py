@@ -139,8 +139,8 @@ def _write_metadata(
         dataset.to_zarr(draft, group=name or None, mode="a", zarr_format=3, consolidated=False)
     zarr.open_group(draft, mode="r+").update_attributes(dict(attributes))
     files, path = filesystem(url)
-    for name in groups:
-        for folder in files.ls(f"{path}/{name}".rstrip("/"), detail=False):
+    for group in filter(files.exists, (f"{path}/{name}".rstrip("/") for name in groups)):
+        for folder in files.ls(group, detail=False):
             key = posixpath.relpath(f"{folder}/{METADATA}", path)
             if key not in contents and (found := content_of(f"{url}/{key}")):
                 contents[key] = default_buffer_prototype().buffer.from_bytes(found)
