@@ -1,0 +1,23 @@
+"""The report command."""
+
+import click
+
+from daskfcm.urls import redacted
+
+
+@click.command()
+@click.argument("result")
+@click.option(
+    "-o",
+    "--output",
+    default="report.html",
+    show_default=True,
+    metavar="FILE",
+    help="The HTML file. An earlier report there is replaced.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace a file that is not a report.")
+def report(result: str, output: str, overwrite: bool) -> None:
+    """Draw a result as one HTML file that works offline."""
+    from daskfcm.report import write_report
+
+    click.echo(redacted(write_report(result, output, overwrite)))

@@ -1,0 +1,30 @@
+"""Pictures of a result: one at a time on a matplotlib axis, or all in one HTML file."""
+
+from daskfcm.errors import optional
+
+try:
+    from daskfcm.report.clusters import plot_centers, plot_overlap, plot_projection, plot_sizes
+    from daskfcm.report.maps import plot_labels, plot_membership, plot_typicality, plot_uncertainty
+    from daskfcm.report.page import write_report
+    from daskfcm.report.quality import plot_ambiguity, plot_convergence, plot_index
+    from daskfcm.report.style import cluster_colors
+except ImportError:
+    for module in ("matplotlib", "jinja2"):
+        optional(module, "report", "A report")
+    raise
+
+__all__ = [
+    "cluster_colors",
+    "plot_ambiguity",
+    "plot_centers",
+    "plot_convergence",
+    "plot_index",
+    "plot_labels",
+    "plot_membership",
+    "plot_overlap",
+    "plot_projection",
+    "plot_sizes",
+    "plot_typicality",
+    "plot_uncertainty",
+    "write_report",
+]

@@ -1,0 +1,127 @@
+"""Which maps a page shows, and how they are laid out."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from daskfcm.report.geometry import cut_name, height_over_width
+from daskfcm.report.maps import draw_labels, draw_shares, draw_uncertainty, outline_detail
+from daskfcm.report.pictures import Picture, as_pixels, new_figure
+from daskfcm.report.plane import Plane, Window, long_dims
+from daskfcm.report.result import Result
+from daskfcm.report.style import PLAIN, shortened
+
+_MOST_SCENES = 6
+_MOST_CLUSTERS = 12
+_MOST_BYTES = 650_000  # for each of up to four pictures
+_PAGE_INCHES = 11.5
+
+
+def map_pictures(result: Result) -> Iterator[Picture]:
+    if not (planes := _planes(result)):
+        return
+    first = planes[0]
+    yield _panels("Labels", _about_labels(planes), planes, _labels_and_outline, first.overview)
+    if not first.has_uncertainty:
+        return
+    caption = "Bright pixels lie between clusters." + _about_detail(planes)
+    yield _panels("Uncertainty", caption, planes, draw_uncertainty, first.detail)
+    if first.has_memberships:
+        yield _by_cluster("Memberships", first, first.membership)
+    if first.holds("typicalities"):
+        yield _by_cluster("Typicalities", first, first.typicality)
+
+
+def _planes(result: Result) -> list[Plane]:
+    """One of each scene, or three of a lone volume."""
+    if groups := result.attrs["groups"][:_MOST_SCENES]:
+        return [Plane(result, name) for name in groups if len(long_dims(result.rows(name))) > 1]
+    sizes, dims = result.rows().sizes, long_dims(result.rows())
+    if len(dims) < 3:
+        return [Plane(result)] * (len(dims) == 2)
+    if len(dims) == 3 and "time" not in dims:
+        return [Plane(result, at={dim: sizes[dim] // 2}) for dim in dims]
+    last = sizes[dims[0]] - 1
+    return [Plane(result, at={dims[0]: position}) for position in sorted({0, last // 2, last})]
+
+
+def _labels_and_outline(plane: Plane, ax: Axes) -> None:
+    draw_labels(plane, ax)
+    if _shows_part(plane):
+        outline_detail(plane, ax)
+
+
+def _panels(
+    title: str,
+    caption: str,
+    planes: Sequence[Plane],
+    draw: Callable[[Plane, Axes], object],
+    window: Window,
+) -> Picture:
+    is_wide = len(planes) > 1 or height_over_width(planes[0], planes[0].overview) < 0.4
+    columns = 2 if len(planes) == 4 else min(len(planes), 3)
+    width = _PAGE_INCHES if is_wide else _PAGE_INCHES / 2
+    axes = _grid(len(planes), columns, width, height_over_width(planes[0], window), margin=0.9)
+    for plane, ax in zip(planes, axes, strict=True):
+        draw(plane, ax)
+        ax.set_title(shortened(plane.group or ""), loc="left", fontsize="medium", **PLAIN)
+    return _picture(title, caption, axes, is_wide)
+
+
+def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -> Picture:
+    result, shape = plane.result, height_over_width(plane, plane.detail)
+    clusters = result.largest(_MOST_CLUSTERS)
+    columns = 2 if shape < 0.4 else 3 if len(clusters) in (1, 2, 3, 5, 6, 9) else 4
+    axes = _grid(len(clusters), columns, _PAGE_INCHES, shape, margin=0.1)
+    for cluster, ax in zip(clusters, axes, strict=True):
+        draw_shares(plane, values(cluster), cluster, ax)
+        ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
+        ax.set_title("", loc="right")
+
+    caption = "From white at 0 to the cluster's colour at 1."
+    if len(clusters) < result.n_clusters:
+        caption += f" These are the {len(clusters)} largest of {result.n_clusters:,} clusters."
+    if not plane.holds("memberships"):
+        caption += f" Only each pixel's top {plane.rows.sizes['rank']} were stored."
+    if where := ", ".join(filter(None, [plane.group, cut_name(plane)])):
+        caption += f" At {where}."
+    return _picture(title, caption + _about_detail([plane]), axes, is_wide=True)
+
+
+def _grid(count: int, columns: int, width: float, shape: float, margin: float) -> list[Axes]:
+    """`margin` is the width, in inches, that the text beside each map takes."""
+    lines = -(-count // columns)
+    height = (width / columns - margin) * min(shape, 1.4) + 0.3 + margin / 3
+    figure = new_figure(width, lines * height)
+    return [figure.add_subplot(lines, columns, number + 1) for number in range(count)]
+
+
+def _picture(title: str, caption: str, axes: list[Axes], is_wide: bool) -> Picture:
+    figure = axes[0].get_figure(root=True)
+    assert figure is not None
+    return Picture(title, caption, as_pixels(figure, _MOST_BYTES), is_wide)
+
+
+def _about_labels(planes: Sequence[Plane]) -> str:
+    result = planes[0].result
+    step = max(span.step for plane in planes for span in plane.overview.values())
+    n_scenes = len(result.attrs["groups"])
+    sentences = {
+        "Each pixel has the colour of its nearest cluster.": True,
+        "Noise is black.": result.attrs["n_noise"],
+        "Grey was left out.": result.n_used < result.attrs["n_rows"],
+        f"One pixel in {step} is shown along a side.": step > 1,
+        "Only the middle is shown.": not all(plane.is_whole(plane.overview) for plane in planes),
+        f"These are {len(planes)} of {n_scenes:,} scenes.": len(planes) < n_scenes,
+        "The result holds no memberships to map.": not planes[0].has_uncertainty,
+    }
+    return " ".join(filter(sentences.get, sentences))
+
+
+def _about_detail(planes: Sequence[Plane]) -> str:
+    return " This is the part that is outlined on the labels." * any(map(_shows_part, planes))
+
+
+def _shows_part(plane: Plane) -> bool:
+    return plane.has_uncertainty and not plane.is_whole(plane.detail)

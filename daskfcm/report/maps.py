@@ -1,0 +1,117 @@
+"""Maps of a grid's labels, memberships and uncertainty.
+
+`group` names a scene. `at` cuts a volume, by position: `at={"z": 40}`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+
+from daskfcm.errors import DaskFCMError
+from daskfcm.report.geometry import cut_name, edges, height_over_width, rulers
+from daskfcm.report.plane import Plane, Window
+from daskfcm.report.result import Result, ResultLike
+from daskfcm.report.style import INK, LEFT_OUT, PLAIN, axes, cluster_colors, label_colors
+
+At = Mapping[str, int] | None
+
+
+def plot_labels(
+    result: ResultLike, ax: Axes | None = None, *, group: str | None = None, at: At = None
+) -> Axes:
+    """Each pixel in its cluster's colour. Noise is black, and what was left out is grey."""
+    return draw_labels(Plane(Result.of(result), group, at), ax)
+
+
+def plot_uncertainty(
+    result: ResultLike, ax: Axes | None = None, *, group: str | None = None, at: At = None
+) -> Axes:
+    """One less each pixel's largest membership."""
+    return draw_uncertainty(Plane(Result.of(result), group, at), ax)
+
+
+def plot_membership(
+    result: ResultLike,
+    ax: Axes | None = None,
+    *,
+    cluster: int = 0,
+    group: str | None = None,
+    at: At = None,
+) -> Axes:
+    """One cluster's memberships, from white at 0 to its colour at 1."""
+    plane = Plane(_with_cluster(result, cluster), group, at)
+    return _with_scale(draw_shares(plane, plane.membership(cluster), cluster, ax), "membership")
+
+
+def plot_typicality(
+    result: ResultLike,
+    ax: Axes | None = None,
+    *,
+    cluster: int = 0,
+    group: str | None = None,
+    at: At = None,
+) -> Axes:
+    """One cluster's typicalities, from white at 0 to its colour at 1."""
+    plane = Plane(_with_cluster(result, cluster), group, at)
+    return _with_scale(draw_shares(plane, plane.typicality(cluster), cluster, ax), "typicality")
+
+
+def draw_labels(plane: Plane, ax: Axes | None) -> Axes:
+    colors = label_colors(plane.labels(), plane.result.n_clusters)
+    # Blending two clusters' colours would make a third's.
+    return _draw(plane, plane.overview, colors, ax, interpolation="nearest").axes
+
+
+def draw_uncertainty(plane: Plane, ax: Axes | None) -> Axes:
+    values, result = plane.uncertainty(), plane.result
+    # Memberships that sum to 1 have a largest of at least 1/c.
+    most = 1 if result.attrs["n_noise"] else 1 - 1 / max(result.n_clusters, 2)
+    image = _draw(plane, plane.detail, values, ax, cmap="magma", vmin=0, vmax=most)
+    return _with_scale(image, "1 − largest membership")
+
+
+def draw_shares(plane: Plane, values: np.ndarray, cluster: int, ax: Axes | None) -> AxesImage:
+    shades = LinearSegmentedColormap.from_list("", ["white", cluster_colors(cluster + 1)[-1]])
+    image = _draw(plane, plane.detail, values, ax, cmap=shades, vmin=0, vmax=1)
+    image.axes.set_title(f"cluster {cluster}", fontsize="medium")
+    return image
+
+
+def outline_detail(plane: Plane, ax: Axes) -> None:
+    (y0, y1), (x0, x1) = edges(plane, plane.detail)
+    ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, color=INK, linewidth=1.5))
+
+
+def _draw(
+    plane: Plane, window: Window, values: np.ndarray, ax: Axes | None, **options: Any
+) -> AxesImage:
+    ax, (down, across), (y, x) = axes(ax), rulers(plane), edges(plane, window)
+    aspect = height_over_width(plane, window) * abs((x[1] - x[0]) / (y[1] - y[0]))
+    image = ax.imshow(values, origin="lower", extent=(*x, *y), aspect=aspect, **options)
+    ax.set(xlim=sorted(x), ylim=sorted(y, reverse=not down.grows_upward), facecolor=LEFT_OUT)
+    ax.set_xlabel(across.title, **PLAIN)
+    ax.set_ylabel(down.title, **PLAIN)
+    ax.set_title(cut_name(plane), loc="right", fontsize="medium", **PLAIN)
+    ax.ticklabel_format(style="plain", useOffset=False)
+    ax.locator_params(nbins=4)
+    return image
+
+
+def _with_scale(image: AxesImage, label: str) -> Axes:
+    ax = image.axes
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label)
+    return ax
+
+
+def _with_cluster(result: ResultLike, cluster: int) -> Result:
+    result = Result.of(result)
+    if cluster not in range(result.n_clusters):
+        raise DaskFCMError(
+            f"{result.name} has no cluster {cluster!r}. Choose from 0 to {result.n_clusters - 1}."
+        )
+    return result

@@ -1,0 +1,155 @@
+"""A two-dimensional cut through a grid, read no more finely or widely than a picture needs."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from math import isqrt, prod
+
+import numpy as np
+import xarray as xr
+
+from daskfcm.errors import DaskFCMError, blaming, suggestion
+from daskfcm.report.result import Result
+
+Window = dict[str, slice]
+
+EASTWARD = ("x", "lon", "longitude")
+NORTHWARD = ("y", "lat", "latitude")
+
+_MOST_PIXELS = 900  # along a side
+_MOST_VALUES = 2**23
+# Skipping pixels saves no reading, since chunks are decoded whole. Past these, a map shows a part.
+_LABEL_BYTES = 2**32
+_MEMBERSHIP_BYTES = 2**28
+_CHUNK_OVERHEAD_BYTES = 2**18  # opening a chunk takes about as long as decoding this much
+
+# The arrays that can tell of a row's memberships, of which a result has one at most.
+_MEMBERSHIPS = ("memberships", "top_memberships", "top_membership")
+
+
+def long_dims(rows: xr.Dataset) -> list[str]:
+    """The sample dimensions longer than 1, with those that run north and east last."""
+    dims = [str(dim) for dim, size in rows["labels"].sizes.items() if size > 1]
+    return sorted(dims, key=lambda dim: (dim.lower() in EASTWARD, dim.lower() in NORTHWARD))
+
+
+class Plane:
+    """`at` fixes dimensions by position. Any others beyond two are cut through their middle."""
+
+    def __init__(
+        self, result: Result, group: str | None = None, at: Mapping[str, int] | None = None
+    ) -> None:
+        self.result, rows, at = result, result.rows(group), dict(at or {})
+        sizes = {str(dim): size for dim, size in rows["labels"].sizes.items()}
+        _require_inside(at, sizes, result.name)
+        self.dims = [dim for dim in long_dims(rows) if dim not in at][-2:]  # down, and across
+        if len(self.dims) < 2:
+            raise DaskFCMError(
+                f"A map needs two dimensions, and {result.name} has {len(self.dims)}"
+                + (" left. Fix fewer with 'at'." if at else ". For a table, use plot_projection.")
+            )
+        self.at = {dim: size // 2 for dim, size in sizes.items() if dim not in self.dims} | at
+        self.group, self.scene = group, rows
+        self.rows = rows.isel(self.at)
+        self._read: dict[str, np.ndarray] = {}
+
+    def holds(self, *names: str) -> bool:
+        return any(name in self.rows for name in names)
+
+    @property
+    def has_memberships(self) -> bool:
+        return self.holds("memberships", "top_clusters")
+
+    @property
+    def has_uncertainty(self) -> bool:
+        return self.holds(*_MEMBERSHIPS)
+
+    @cached_property
+    def overview(self) -> Window:
+        """Where the labels are shown."""
+        middle = [self.rows.sizes[dim] // 2 for dim in self.dims]
+        return self._window("labels", middle, _LABEL_BYTES)
+
+    @cached_property
+    def detail(self) -> Window:
+        """Where the memberships are shown: around the used pixel that is most central."""
+        used = np.argwhere(self.labels() != -1)
+        pixel = (
+            used[((used - used.mean(axis=0)) ** 2).sum(axis=1).argmin()] if len(used) else (0, 0)
+        )
+        spans = self.overview.values()
+        middle = [span.start + int(i) * span.step for span, i in zip(spans, pixel, strict=True)]
+        return self._window(next(filter(self.holds, _MEMBERSHIPS)), middle, _MEMBERSHIP_BYTES)
+
+    def is_whole(self, window: Window) -> bool:
+        return all(span.stop - span.start == self.rows.sizes[dim] for dim, span in window.items())
+
+    def labels(self) -> np.ndarray:
+        return self._values("labels", self.overview)
+
+    def membership(self, cluster: int) -> np.ndarray:
+        """Of a result with only the top few, 0 where the cluster is not among them."""
+        self._require(self.has_memberships, "memberships")
+        if self.holds("memberships"):
+            return self._values("memberships", self.detail)[..., cluster]
+        is_it = self._values("top_clusters", self.detail) == cluster
+        return (self._values("top_memberships", self.detail) * is_it).sum(axis=-1)
+
+    def typicality(self, cluster: int) -> np.ndarray:
+        self._require(self.holds("typicalities"), "typicalities", " --variant pcm or pfcm, and")
+        return self._values("typicalities", self.detail)[..., cluster]
+
+    def uncertainty(self) -> np.ndarray:
+        self._require(self.has_uncertainty, "memberships")
+        values = self._values(next(filter(self.holds, _MEMBERSHIPS)), self.detail)
+        return 1 - np.atleast_3d(values).max(axis=-1)
+
+    def _require(self, is_held: bool, what: str, also: str = "") -> None:
+        if not is_held:
+            raise DaskFCMError(
+                f"{self.result.name} holds no {what}. Make a result with{also} --store memberships."
+            )
+
+    def _values(self, name: str, window: Window) -> np.ndarray:
+        if name not in self._read:
+            with blaming(f"Cannot read '{name}' of {self.result.name}"):
+                array = self.rows[name].variable.isel(window).load()
+            self._read[name] = array.transpose(*self.dims, ...).to_numpy()
+        return self._read[name]
+
+    def _window(self, name: str, middle: list[int], most_bytes: int) -> Window:
+        """The largest square, cut to the plane, whose chunks take at most `most_bytes`."""
+        array = self.scene[name]
+        chunk = dict(zip(array.dims, array.encoding["chunks"], strict=True))
+        cost = prod(chunk.values()) * array.encoding["dtype"].itemsize + _CHUNK_OVERHEAD_BYTES
+        sizes = [array.sizes[dim] for dim in self.dims]
+        side = max(sizes)
+        while True:
+            spans = [_around(at, side, size) for at, size in zip(middle, sizes, strict=True)]
+            n_chunks = prod(
+                (span.stop - 1) // chunk[dim] - span.start // chunk[dim] + 1
+                for dim, span in zip(self.dims, spans, strict=True)
+            )
+            if n_chunks * cost <= most_bytes or n_chunks == 1:
+                break
+            side = side * 9 // 10
+        most = min(_MOST_PIXELS, isqrt(_MOST_VALUES * self.scene["labels"].size // array.size))
+        return {
+            dim: slice(span.start, span.stop, -(-len(span) // most))
+            for dim, span in zip(self.dims, spans, strict=True)
+        }
+
+
+def _around(middle: int, length: int, size: int) -> range:
+    start = max(min(middle - length // 2, size - length), 0)
+    return range(start, min(start + length, size))
+
+
+def _require_inside(at: Mapping[str, int], sizes: Mapping[str, int], name: str) -> None:
+    for dim, position in at.items():
+        if dim not in sizes:
+            raise DaskFCMError(f"{name} has no dimension '{dim}'. {suggestion(dim, sizes)}")
+        if position not in range(sizes[dim]):
+            raise DaskFCMError(
+                f"{name} has no position {position!r} along '{dim}'. Give a whole number from 0 "
+                f"to {sizes[dim] - 1}."
+            )

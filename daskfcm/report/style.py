@@ -1,0 +1,58 @@
+"""What all the pictures share: colours, axes, and users' names as plain text."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import hsv_to_rgb, to_rgb
+from matplotlib.ticker import MaxNLocator
+
+INK = "#24292f"
+NEUTRAL = "#5b7083"
+NOISE = "#111111"
+LEFT_OUT = "#e4e7eb"
+# Keywords for any text of the user's, which "$" would otherwise turn into a formula.
+PLAIN: dict = {"parse_math": False, "usetex": False}
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def cluster_colors(n_clusters: int) -> np.ndarray:
+    """Red, green and blue from 0 to 1 for each cluster. None is grey: that is for other rows."""
+    pairs = np.delete(colormaps["tab20"](range(20))[:, :3].reshape(10, 2, 3), 7, axis=0)
+    k = np.arange(n_clusters)
+    # Steps of the golden angle keep neighbouring numbers far apart in hue.
+    further = hsv_to_rgb(np.c_[k / _GOLDEN_RATIO % 1, 0.9 - k % 3 * 0.2, 0.95 - k % 4 * 0.13])
+    return np.vstack([pairs[:, 0], pairs[:, 1], further])[:n_clusters]
+
+
+def label_colors(labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    # The labels −2 and −1 index the last two.
+    return np.vstack([cluster_colors(n_clusters), to_rgb(NOISE), to_rgb(LEFT_OUT)])[labels]
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt  # which chooses a backend, and a page needs none
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def chart(ax: Axes | None, xlabel: str = "", ylabel: str = "") -> Axes:
+    ax = axes(ax)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xlabel(xlabel, **PLAIN)
+    ax.set_ylabel(ylabel, **PLAIN)
+    return ax
+
+
+def whole_ticks(axis: Axis, most: int = 12) -> None:
+    axis.set_major_locator(MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def shortened(name: str, longest: int = 24) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    # The middle goes: names from one table often start alike.
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[1 - half :]}"

@@ -1,0 +1,110 @@
+"""A page's words and numbers."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_hex
+
+from daskfcm.errors import listing
+from daskfcm.report.quality import INDICES
+from daskfcm.report.result import Result
+from daskfcm.report.style import cluster_colors, shortened
+from daskfcm.urls import redacted
+
+_MOST_CLUSTERS = 300
+_MOST_FEATURES = 20
+_N_TYPICAL = 3
+_LEAST_OVERLAP = 0.005
+_CONSTANTS = ("noise_distance", "spatial_weight", "eta", "typicality_weight")
+
+
+def headlines(result: Result) -> dict[str, str]:
+    counts = {
+        "cluster{s}": result.n_clusters,
+        "feature{s}": len(result.features),
+        "row{s} used": result.n_used,
+        "of them noise": result.attrs["n_noise"],
+        "row{s} left out": result.attrs["n_rows"] - result.n_used,
+    }
+    return {name.format(s="s" * (n != 1)): f"{n:,}" for name, n in counts.items() if n}
+
+
+def remarks(result: Result) -> list[tuple[str, str]]:
+    advice = [] if result.attrs["predicted_with"] else result.attrs["advice"]
+    kinds = {"Warning": result.attrs["warnings"], "Note": advice}
+    return [(kind, redacted(text)) for kind, texts in kinds.items() for text in texts]
+
+
+def facts(result: Result) -> list[tuple[str, str]]:
+    return [(name, redacted(text)) for name, text in _facts(result.attrs)]
+
+
+def cluster_table(result: Result) -> dict[str, Any]:
+    shown, colors = result.largest(_MOST_CLUSTERS), cluster_colors(result.n_clusters)
+    centers, spread = result.centers[:, :_MOST_FEATURES], result.profile("spread")
+    formats = [_format(column) for column in centers.T]
+    return {
+        "features": [shortened(name, 60) for name in result.features[:_MOST_FEATURES]],
+        "rows": [
+            {
+                "number": k,
+                "color": to_hex(colors[k]),
+                "size": f"{result.sizes[k]:,}",
+                "share": f"{result.sizes[k] / max(result.n_used, 1):.1%}",
+                "fuzzy_size": f"{result.profile('fuzzy_sizes')[k]:,.1f}",
+                "centers": [
+                    (format(centers[k, j], how), format(spread[k, j], how))
+                    for j, how in enumerate(formats)
+                ],
+                "neighbours": [(other, to_hex(colors[other])) for other in _neighbours(result, k)],
+                "typical": [
+                    shortened(name, 80)
+                    for name in result.profile("typical_names")[k, :_N_TYPICAL]
+                    if name
+                ],
+            }
+            for k in shown
+        ],
+    }
+
+
+def _facts(attrs: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    inputs = attrs["job"]["input"]
+    yield "Input", inputs if isinstance(inputs, str) else listing(inputs)
+    for note in attrs["notes"]:
+        yield "", note
+    if attrs["groups"]:
+        yield "Scenes", listing(attrs["groups"])
+    constants = (f"{name} = {attrs[name]:.6g}" for name in _CONSTANTS if name in attrs)
+    yield "Variant", ", ".join([attrs["variant"], *constants])
+    if scaled := attrs["parameters"]["standardize"]:
+        yield "Standardised", "each row" if scaled == "rows" else "each feature"
+    if attrs["predicted_with"]:
+        yield "Model", f"{attrs['predicted_with']}, m = {attrs['m']:g}"
+    else:
+        state = "converged" if attrs["converged"] else "NOT converged"
+        yield "m", f"{attrs['m']:g} ({attrs['m_reason']})"
+        yield "Fit", f"{state} after {attrs['n_passes']} passes over the data"
+        yield "Objective", f"{attrs['objective']:.9g}"
+        for name, index in INDICES.items():
+            if (value := attrs["indices"].get(name)) is not None:
+                yield index.title, f"{value:.4g} ({index.better} is better)"
+    yield "Time", f"{attrs['seconds']:.1f} s, with daskfcm {attrs['versions']['daskfcm']}"
+
+
+def _neighbours(result: Result, cluster: int) -> list[int]:
+    """The two that it overlaps most."""
+    if not result.has("overlap"):
+        return []
+    overlap = result.profile("overlap")[cluster]
+    return [int(other) for other in np.argsort(-overlap)[:2] if overlap[other] >= _LEAST_OVERLAP]
+
+
+def _format(centers: np.ndarray) -> str:
+    """For one feature: three digits of the range of its centres."""
+    largest = np.abs(centers).max()
+    span = np.ptp(centers) if np.ptp(centers) > largest * 1e-9 else largest or 1
+    decimals = max(2 - math.floor(math.log10(span)), 0)
+    return ".3e" if decimals > 8 or largest >= 1e10 else f"z,.{decimals}f"
