@@ -6,7 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from daskfcm.report.geometry import cut_name, height_over_width
-from daskfcm.report.maps import draw_labels, draw_shares, draw_uncertainty, outline_detail
+from daskfcm.report.maps import (
+    UNCERTAINTY,
+    draw_labels,
+    draw_shares,
+    draw_uncertainty,
+    outline_detail,
+    with_scale,
+)
 from daskfcm.report.pictures import Picture, as_pixels, new_figure
 from daskfcm.report.plane import Plane, Window, long_dims
 from daskfcm.report.result import Result
@@ -22,11 +29,9 @@ def map_pictures(result: Result) -> Iterator[Picture]:
     if not (planes := _planes(result)):
         return
     first = planes[0]
-    yield _panels("Labels", _about_labels(planes), planes, _labels_and_outline, first.overview)
-    if not first.has_uncertainty:
-        return
-    caption = "Bright pixels lie between clusters." + _about_detail(planes)
-    yield _panels("Uncertainty", caption, planes, draw_uncertainty, first.detail)
+    yield _labels(planes)
+    if first.has_uncertainty:
+        yield _uncertainty(planes)
     if first.has_memberships:
         yield _by_cluster("Memberships", first, first.membership)
     if first.holds("typicalities"):
@@ -39,34 +44,38 @@ def _planes(result: Result) -> list[Plane]:
         return [Plane(result, name) for name in groups if len(long_dims(result.rows(name))) > 1]
     sizes, dims = result.rows().sizes, long_dims(result.rows())
     if len(dims) < 3:
-        return [Plane(result)] * (len(dims) == 2)
+        return [Plane(result)] if len(dims) == 2 else []
     if len(dims) == 3 and "time" not in dims:
         return [Plane(result, at={dim: sizes[dim] // 2}) for dim in dims]
     last = sizes[dims[0]] - 1
     return [Plane(result, at={dims[0]: position}) for position in sorted({0, last // 2, last})]
 
 
-def _labels_and_outline(plane: Plane, ax: Axes) -> None:
-    draw_labels(plane, ax)
-    if _shows_part(plane):
-        outline_detail(plane, ax)
+def _labels(planes: Sequence[Plane]) -> Picture:
+    axes = _panels(planes, planes[0].overview)
+    for plane, ax in zip(planes, axes, strict=True):
+        draw_labels(plane, ax)
+        if _shows_part(plane):
+            outline_detail(plane, ax)
+    return _picture("Labels", _about_labels(planes), axes)
 
 
-def _panels(
-    title: str,
-    caption: str,
-    planes: Sequence[Plane],
-    draw: Callable[[Plane, Axes], object],
-    window: Window,
-) -> Picture:
+def _uncertainty(planes: Sequence[Plane]) -> Picture:
+    axes = _panels(planes, planes[0].detail)
+    images = [draw_uncertainty(plane, ax) for plane, ax in zip(planes, axes, strict=True)]
+    with_scale(images[-1], UNCERTAINTY)
+    caption = "Bright pixels belong to no cluster clearly." + _about_detail(planes)
+    return _picture("Uncertainty", caption, axes)
+
+
+def _panels(planes: Sequence[Plane], window: Window) -> list[Axes]:
     is_wide = len(planes) > 1 or height_over_width(planes[0], planes[0].overview) < 0.4
     columns = 2 if len(planes) == 4 else min(len(planes), 3)
     width = _PAGE_INCHES if is_wide else _PAGE_INCHES / 2
     axes = _grid(len(planes), columns, width, height_over_width(planes[0], window), margin=0.9)
     for plane, ax in zip(planes, axes, strict=True):
-        draw(plane, ax)
         ax.set_title(shortened(plane.group or ""), loc="left", fontsize="medium", **PLAIN)
-    return _picture(title, caption, axes, is_wide)
+    return axes
 
 
 def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -> Picture:
@@ -86,7 +95,7 @@ def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -
         caption += f" Only each pixel's top {plane.rows.sizes['rank']} were stored."
     if where := ", ".join(filter(None, [plane.group, cut_name(plane)])):
         caption += f" At {where}."
-    return _picture(title, caption + _about_detail([plane]), axes, is_wide=True)
+    return _picture(title, caption + _about_detail([plane]), axes)
 
 
 def _grid(count: int, columns: int, width: float, shape: float, margin: float) -> list[Axes]:
@@ -97,9 +106,10 @@ def _grid(count: int, columns: int, width: float, shape: float, margin: float) -
     return [figure.add_subplot(lines, columns, number + 1) for number in range(count)]
 
 
-def _picture(title: str, caption: str, axes: list[Axes], is_wide: bool) -> Picture:
+def _picture(title: str, caption: str, axes: list[Axes]) -> Picture:
     figure = axes[0].get_figure(root=True)
     assert figure is not None
+    is_wide = figure.get_figwidth() == _PAGE_INCHES
     return Picture(title, caption, as_pixels(figure, _MOST_BYTES), is_wide)
 
 

@@ -23,7 +23,7 @@ def cluster_pictures(result: Result) -> Iterator[Picture]:
     about = "Bars are shares of the labels, and dots are shares of all membership."
     yield _chart(result, plot_sizes, "Sizes", about)
     if result.has("overlap") and result.n_clusters > 1:
-        about = "The mean membership that a cluster's rows give to another as their second choice."
+        about = "The mean membership that a cluster's rows give to their second choice."
         yield _chart(result, plot_overlap, "Overlap", about)
 
 
@@ -33,9 +33,9 @@ def fit_pictures(result: Result) -> Iterator[Picture]:
     about = f"{torn:.1%} of the rows in clusters give none of them half of their membership."
     yield _chart(result, plot_ambiguity, "Ambiguity", about)
     if result.has("history"):
-        about = "The objective after each full pass."
+        about = "The objective after each pass."
         if result.attrs["parameters"]["solver"] != "plain":
-            about += " The solver does most of its work on a sample, so it needs few."
+            about += " Most of the work is done on a sample first."
         yield _chart(result, plot_convergence, "Convergence", about)
     if result.candidates:
         yield _indices(result)

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
 from daskfcm.report.result import Result, ResultLike
@@ -21,6 +22,7 @@ _MOST_LINES = 12
 _MOST_NAMES = 30
 _MOST_BARS = 128
 _MOST_POINTS_IN_LINES = 20_000
+_SHADES = LinearSegmentedColormap.from_list("", ["white", "#34495e"])
 _DEVIATIONS = "standard deviations from the mean"
 
 
@@ -73,10 +75,10 @@ def plot_overlap(result: ResultLike, ax: Axes | None = None) -> Axes:
     ax = chart(ax, "second choice", "cluster")
     top = overlap.max() or 1
     others = np.ma.masked_array(overlap, np.eye(result.n_clusters, dtype=bool))
-    image = ax.imshow(others, cmap="bone_r", vmin=0, vmax=top * 1.15, aspect="auto")
+    image = ax.imshow(others, cmap=_SHADES, vmin=0, vmax=top, aspect="auto")
     if result.n_clusters <= _MOST_LINES:
         for k, other in np.argwhere(overlap >= 0.005):
-            color = "white" if overlap[k, other] > top * 0.55 else INK
+            color = "white" if overlap[k, other] > top * 0.6 else INK
             text = f"{overlap[k, other]:.2f}"
             ax.text(other, k, text, color=color, ha="center", va="center", fontsize="small")
     else:
@@ -95,11 +97,14 @@ def plot_projection(result: ResultLike, ax: Axes | None = None) -> Axes:
     labels, confidence, centers = (
         result.profile(f"preview_{name}") for name in ("labels", "confidence", "centers")
     )
-    ax = chart(ax, *_projection_names(result))
-    if len(result.features) == 1:
-        points, centers = np.c_[points[:, 0], confidence], np.c_[centers[:, 0], [1] * len(centers)]
+    names = ["first principal direction", "second principal direction"]
+    if len(result.features) <= 2:  # then the directions are the features, which have units
+        names = [*map(shortened, result.features), "largest membership"][:2]
+        points = points[:, : len(result.features)] * result.scale + result.mean
+        points, centers = np.c_[points, confidence], np.c_[result.centers, np.ones(len(centers))]
+    ax = chart(ax, *names)
 
-    (x, y), is_member, is_noise = points.T, labels >= 0, labels == -2
+    (x, y), is_member, is_noise = points.T[:2], labels >= 0, labels == -2
     opacity = 0.2 + 0.7 * np.clip(confidence[is_member], 0, 1)
     colors = np.c_[label_colors(labels[is_member], result.n_clusters), opacity]
     ax.scatter(x[is_member], y[is_member], c=colors, s=12, linewidths=0)
@@ -109,17 +114,9 @@ def plot_projection(result: ResultLike, ax: Axes | None = None) -> Axes:
         ax.scatter(x[is_noise], y[is_noise], c=NOISE, s=12, marker="x", linewidths=0.7)
     if result.n_clusters <= _MOST_NAMES:
         halo = [patheffects.withStroke(linewidth=3, foreground="white")]
-        for k, center in enumerate(centers):
+        for k, center in enumerate(centers[:, :2]):
             ax.annotate(str(k), center, ha="center", va="center", weight="bold", path_effects=halo)
     return ax
-
-
-def _projection_names(result: Result) -> list[str]:
-    if len(result.features) > 2:
-        return ["first principal direction", "second principal direction"]
-    # The stored points are measured from the mean, in the model's scale.
-    how = "standardised" if result.attrs["parameters"]["standardize"] is True else "less its mean"
-    return [*(f"{shortened(name)}, {how}" for name in result.features), "largest membership"][:2]
 
 
 def _standardized_centers(result: Result) -> np.ndarray:

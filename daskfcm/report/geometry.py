@@ -26,7 +26,7 @@ class Ruler:
     def of(cls, rows: xr.Dataset, dim: str) -> "Ruler":
         name = shortened(dim)
         if dim not in rows.coords or rows[dim].dtype.kind not in "iuf":
-            return cls(name)
+            return cls(name, grows_upward=dim == "z")
         values, attrs = rows[dim].to_numpy().astype(float), rows[dim].attrs
         is_up = attrs.get("positive") != "down"
         step = (values[-1] - values[0]) / (len(values) - 1)

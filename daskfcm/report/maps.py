@@ -20,6 +20,8 @@ from daskfcm.report.style import INK, LEFT_OUT, PLAIN, axes, cluster_colors, lab
 
 At = Mapping[str, int] | None
 
+UNCERTAINTY = "1 − largest membership"
+
 
 def plot_labels(
     result: ResultLike, ax: Axes | None = None, *, group: str | None = None, at: At = None
@@ -32,7 +34,7 @@ def plot_uncertainty(
     result: ResultLike, ax: Axes | None = None, *, group: str | None = None, at: At = None
 ) -> Axes:
     """One less each pixel's largest membership."""
-    return draw_uncertainty(Plane(Result.of(result), group, at), ax)
+    return with_scale(draw_uncertainty(Plane(Result.of(result), group, at), ax), UNCERTAINTY)
 
 
 def plot_membership(
@@ -45,7 +47,7 @@ def plot_membership(
 ) -> Axes:
     """One cluster's memberships, from white at 0 to its colour at 1."""
     plane = Plane(_with_cluster(result, cluster), group, at)
-    return _with_scale(draw_shares(plane, plane.membership(cluster), cluster, ax), "membership")
+    return with_scale(draw_shares(plane, plane.membership(cluster), cluster, ax), "membership")
 
 
 def plot_typicality(
@@ -58,7 +60,7 @@ def plot_typicality(
 ) -> Axes:
     """One cluster's typicalities, from white at 0 to its colour at 1."""
     plane = Plane(_with_cluster(result, cluster), group, at)
-    return _with_scale(draw_shares(plane, plane.typicality(cluster), cluster, ax), "typicality")
+    return with_scale(draw_shares(plane, plane.typicality(cluster), cluster, ax), "typicality")
 
 
 def draw_labels(plane: Plane, ax: Axes | None) -> Axes:
@@ -67,12 +69,11 @@ def draw_labels(plane: Plane, ax: Axes | None) -> Axes:
     return _draw(plane, plane.overview, colors, ax, interpolation="nearest").axes
 
 
-def draw_uncertainty(plane: Plane, ax: Axes | None) -> Axes:
+def draw_uncertainty(plane: Plane, ax: Axes | None) -> AxesImage:
     values, result = plane.uncertainty(), plane.result
     # Memberships that sum to 1 have a largest of at least 1/c.
     most = 1 if result.attrs["n_noise"] else 1 - 1 / max(result.n_clusters, 2)
-    image = _draw(plane, plane.detail, values, ax, cmap="magma", vmin=0, vmax=most)
-    return _with_scale(image, "1 − largest membership")
+    return _draw(plane, plane.detail, values, ax, cmap="magma", vmin=0, vmax=most)
 
 
 def draw_shares(plane: Plane, values: np.ndarray, cluster: int, ax: Axes | None) -> AxesImage:
@@ -102,7 +103,7 @@ def _draw(
     return image
 
 
-def _with_scale(image: AxesImage, label: str) -> Axes:
+def with_scale(image: AxesImage, label: str) -> Axes:
     ax = image.axes
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label)
     return ax

@@ -23,6 +23,7 @@ class Result:
         with blaming(f"Cannot read {self.name}"):
             self.features = [str(name) for name in self._root["feature"].to_numpy()]
             self.centers = self._root["centers"].to_numpy()
+            self.mean, self.scale = (self._root[name].to_numpy() for name in ("mean", "scale"))
             self.sizes = self._root["sizes"].to_numpy()
         self.n_clusters = len(self.centers)
 
