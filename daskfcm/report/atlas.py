@@ -21,7 +21,7 @@ from daskfcm.report.style import PLAIN, shortened
 
 _MOST_SCENES = 6
 _MOST_CLUSTERS = 12
-_MOST_BYTES = 650_000  # for each of up to four pictures
+_MOST_BYTES = 550_000  # for each of up to four pictures
 _PAGE_INCHES = 11.5
 
 

@@ -33,12 +33,20 @@ def fit_pictures(result: Result) -> Iterator[Picture]:
     about = f"{torn:.1%} of the rows in clusters give none of them half of their membership."
     yield _chart(result, plot_ambiguity, "Ambiguity", about)
     if result.has("history"):
-        about = "The objective after each pass."
-        if result.attrs["parameters"]["solver"] != "plain":
-            about += " Most of the work is done on a sample first."
-        yield _chart(result, plot_convergence, "Convergence", about)
+        yield _chart(result, plot_convergence, "Convergence", _about_convergence(result))
     if result.candidates:
         yield _indices(result)
+
+
+def _about_convergence(result: Result) -> str:
+    history, about = result.profile("history"), "The objective after each pass."
+    if result.attrs["parameters"]["solver"] == "plain":
+        return about
+    if len(history) == 1 and result.attrs["converged"]:
+        return "The centres had settled beforehand, and one pass confirmed them."
+    if (history[1:] > history[:-1] * (1 + 1e-6)).any():
+        return f"{about} A rise is an accelerated step that overshot."
+    return f"{about} Most of the work is done on a sample first."
 
 
 def _chart(

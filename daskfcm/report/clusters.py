@@ -21,7 +21,7 @@ from daskfcm.report.style import (
 _MOST_LINES = 12
 _MOST_NAMES = 30
 _MOST_BARS = 128
-_MOST_POINTS_IN_LINES = 20_000
+_MOST_POINTS_IN_LINES = 10_000
 _SHADES = LinearSegmentedColormap.from_list("", ["white", "#34495e"])
 _DEVIATIONS = "standard deviations from the mean"
 

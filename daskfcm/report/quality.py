@@ -36,6 +36,8 @@ def plot_convergence(result: ResultLike, ax: Axes | None = None) -> Axes:
         np.arange(len(history)) + 1, history, "o-", color=NEUTRAL, markevery=len(history) // 40 + 1
     )
     ax.set_xlim(0.5, len(history) + 0.5)
+    if np.ptp(history) == 0:
+        ax.set_yticks(history[:1])
     ax.yaxis.set_major_formatter("{x:.9g}")
     ax.grid(axis="y", alpha=0.25)
     whole_ticks(ax.xaxis, 8)
