@@ -4,7 +4,7 @@ from daskfcm.errors import optional
 
 try:
     from daskfcm.report.clusters import plot_centers, plot_overlap, plot_projection, plot_sizes
-    from daskfcm.report.maps import plot_labels, plot_membership, plot_typicality, plot_uncertainty
+    from daskfcm.report.maps import plot_labels, plot_membership, plot_uncertainty
     from daskfcm.report.page import write_report
     from daskfcm.report.quality import plot_ambiguity, plot_convergence, plot_index
     from daskfcm.report.style import cluster_colors
@@ -24,7 +24,6 @@ __all__ = [
     "plot_overlap",
     "plot_projection",
     "plot_sizes",
-    "plot_typicality",
     "plot_uncertainty",
     "write_report",
 ]

@@ -94,7 +94,7 @@ def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -
     if not plane.holds("memberships"):
         caption += f" Only each pixel's top {plane.rows.sizes['rank']} were stored."
     if where := ", ".join(filter(None, [plane.group, cut_name(plane)])):
-        caption += f" At {where}."
+        caption += f" Shown for {where}."
     return _picture(title, caption + _about_detail([plane]), axes)
 
 

@@ -27,20 +27,22 @@ _DEVIATIONS = "standard deviations from the mean"
 
 
 def plot_centers(result: ResultLike, ax: Axes | None = None, *, standardized: bool = True) -> Axes:
-    """Each centre's profile over the features: a line, or among many clusters a row of colours."""
+    """Each centre's profile over the features: a line, or else a row of a matrix."""
     result = Result.of(result)
     if len(result.features) == 1:
         return _levels(result, chart(ax, "cluster", shortened(result.features[0], 40)))
     standardized = standardized and result.n_clusters > 1
     values = _standardized_centers(result) if standardized else result.centers
     unit = _DEVIATIONS if standardized else "centre"
-    if result.n_clusters <= _MOST_LINES:
+    if _suits_lines(values):
         ax = _lines(values, chart(ax, ylabel=unit))
     else:
         ax = chart(ax, ylabel="cluster")
         reach = np.abs(values).max() or 1
         scale: dict = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if standardized else {}
-        ax.figure.colorbar(ax.imshow(values, aspect="auto", **scale), ax=ax, label=unit)
+        ax.figure.colorbar(
+            ax.imshow(values, aspect="auto", interpolation="nearest", **scale), ax=ax, label=unit
+        )
         _color_key(ax, result.n_clusters)
     _name_features(ax, result.features)
     return ax
@@ -73,7 +75,7 @@ def plot_overlap(result: ResultLike, ax: Axes | None = None) -> Axes:
     result = Result.of(result)
     overlap = result.profile("overlap", "It is kept for up to 256 clusters.")
     ax = chart(ax, "second choice", "cluster")
-    top = overlap.max() or 1
+    top = max(overlap.max(), 0.1)  # so that slight overlaps stay pale
     others = np.ma.masked_array(overlap, np.eye(result.n_clusters, dtype=bool))
     image = ax.imshow(others, cmap=_SHADES, vmin=0, vmax=top, aspect="auto")
     if result.n_clusters <= _MOST_LINES:
@@ -130,6 +132,13 @@ def _standardized_centers(result: Result) -> np.ndarray:
     return np.divide(offsets, deviations, out=np.zeros_like(offsets), where=varies)
 
 
+def _suits_lines(values: np.ndarray) -> bool:
+    """Lines over many features hide each other, unless they are smooth, as spectra are."""
+    n_clusters, n_features = values.shape
+    is_smooth = np.abs(np.diff(values)).mean() <= values.std() / 3
+    return n_clusters <= _MOST_LINES and (n_features <= _MOST_NAMES or is_smooth)
+
+
 def _lines(values: np.ndarray, ax: Axes) -> Axes:
     style: dict = (
         {"marker": "o", "markersize": 4} if values.shape[1] <= _MOST_NAMES else {"lw": 0.8}
@@ -156,7 +165,8 @@ def _levels(result: Result, ax: Axes) -> Axes:
 
 
 def _name_features(ax: Axes, features: list[str]) -> None:
-    positions = range(0, len(features), -(-len(features) // _MOST_NAMES))
+    step = 1 if len(features) <= _MOST_NAMES else len(features) // 10
+    positions = range(0, len(features), step)
     names = [shortened(features[position]) for position in positions]
     is_crowded = len(names) * max(map(len, names)) > 48
     slant: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}

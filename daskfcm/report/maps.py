@@ -42,25 +42,15 @@ def plot_membership(
     ax: Axes | None = None,
     *,
     cluster: int = 0,
+    typicality: bool = False,
     group: str | None = None,
     at: At = None,
 ) -> Axes:
-    """One cluster's memberships, from white at 0 to its colour at 1."""
+    """One cluster's memberships or typicalities, from white at 0 to its colour at 1."""
     plane = Plane(_with_cluster(result, cluster), group, at)
-    return with_scale(draw_shares(plane, plane.membership(cluster), cluster, ax), "membership")
-
-
-def plot_typicality(
-    result: ResultLike,
-    ax: Axes | None = None,
-    *,
-    cluster: int = 0,
-    group: str | None = None,
-    at: At = None,
-) -> Axes:
-    """One cluster's typicalities, from white at 0 to its colour at 1."""
-    plane = Plane(_with_cluster(result, cluster), group, at)
-    return with_scale(draw_shares(plane, plane.typicality(cluster), cluster, ax), "typicality")
+    values = plane.typicality(cluster) if typicality else plane.membership(cluster)
+    image = draw_shares(plane, values, cluster, ax)
+    return with_scale(image, "typicality" if typicality else "membership")
 
 
 def draw_labels(plane: Plane, ax: Axes | None) -> Axes:
