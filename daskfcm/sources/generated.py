@@ -9,13 +9,13 @@ from daskfcm.block import Block
 from daskfcm.errors import DaskFCMError, suggestion
 from daskfcm.options import MOST_CLUSTERS, MOST_FEATURES, Number, Options, Whole, option
 from daskfcm.sources.base import Region, Source, numbered, plan_chunks
-from daskfcm.sources.grid import Grid, GridSource
-from daskfcm.sources.layer import Layer
+from daskfcm.sources.grid import Grid
+from daskfcm.sources.image import decoded
 
 _PHOTOGRAPHS = ("china", "flower")
 
 
-def photograph(name: str) -> Source:
+def photograph(name: str) -> Grid:
     """One of the two that scikit-learn ships."""
     from PIL import Image
 
@@ -24,10 +24,7 @@ def photograph(name: str) -> Source:
     package = find_spec("sklearn")  # found, not imported: importing it takes a second
     assert package is not None and package.origin is not None
     with Image.open(Path(package.origin).parent / "datasets" / "images" / f"{name}.jpg") as image:
-        layer = Layer(name, np.asarray(image), ("y", "x", "channel"), residence="memory")
-    source = GridSource(Grid(f"photo:{name}", [layer]))
-    source.features, source.has_feature_names = ("red", "green", "blue"), True
-    return source
+        return decoded(image, f"photo:{name}")
 
 
 class BlobsOptions(Options):

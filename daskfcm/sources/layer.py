@@ -1,6 +1,6 @@
 """One stored array, as a format's reader describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -25,6 +25,7 @@ class Layer:
     stored: tuple[int, ...] | None = None  # the stored chunks' shape; None if contiguous
     attrs: Mapping[str, Any] = field(default_factory=dict)  # CF: _FillValue, scale_factor, …
     residence: Residence = "storage"
+    is_auxiliary: bool = False  # such as quality flags: a feature only if asked for
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -40,17 +41,26 @@ class Layer:
 
     @property
     def dtype(self) -> np.dtype:
-        """The type of the values that `read` gives."""
+        """The type of the values that `rows` gives."""
         dtype = np.dtype(self.array.dtype)
         require_numbers(dtype, self.name)
         return self._unpacked(np.empty(0, dtype)).dtype if self._is_packed else dtype
 
-    def read(self, region: Mapping[str, slice], nodata: float | None = None) -> Block:
-        """Rows along the region's dimensions, repeated along those that this layer lacks.
+    def width(self, sample_dims: Collection[str]) -> int:
+        """How many values it has for each row."""
+        return prod(size for dim, size in self.sizes.items() if dim not in sample_dims)
+
+    def fetch(self, region: Mapping[str, slice]) -> np.ndarray:
+        """The stored values in the region, whole along the dimensions that it does not name."""
+        return np.asarray(self.array[tuple(region.get(dim, slice(None)) for dim in self.dims)])
+
+    def rows(
+        self, values: np.ndarray, region: Mapping[str, slice], nodata: float | None = None
+    ) -> Block:
+        """What `fetch` gave as rows, repeated along the region's dimensions that it lacks.
 
         `nodata` is missing as well as the layer's own fill value. Both are stored values.
         """
-        values = np.asarray(self.array[tuple(region.get(dim, slice(None)) for dim in self.dims)])
         fills = self._fills if nodata is None else self._fills | {nodata}
         if self._is_packed or len(fills) > 1:
             values, fills = self._unpacked(values, fills), set()

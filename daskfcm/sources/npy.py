@@ -1,32 +1,27 @@
 """NumPy's .npy files."""
 
-import numpy as np
+from numpy.lib import format as npy
 
 from daskfcm.errors import DaskFCMError
-from daskfcm.sources.base import Region
+from daskfcm.sources.base import Scratch
 from daskfcm.sources.grid import Grid, default_dims
+from daskfcm.sources.handles import open_binary
 from daskfcm.sources.layer import Layer
+from daskfcm.sources.raw import RawArray
 from daskfcm.sources.selection import Selection
 
 
-class _MappedArray:
-    """Maps the file anew for each read: pages that stay mapped count as a worker's memory."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        array = self._map()
-        self.shape, self.dtype = array.shape, array.dtype
-
-    def _map(self) -> np.ndarray:
-        return np.lib.format.open_memmap(self._path, mode="r")
-
-    def __getitem__(self, region: Region) -> np.ndarray:
-        return self._map()[region]
-
-
-def open_grid(path: str, selection: Selection) -> Grid:
-    array = _MappedArray(path)
-    if not array.shape:
-        raise DaskFCMError(f"{path} holds a single number. Save an array of rows × features.")
-    layer = Layer(path, array, default_dims(len(array.shape)), residence="mapped")
-    return Grid(path, [layer], files=(path,))
+def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
+    with open_binary(url) as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(file)
+        offset = file.tell()
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects. Save an array of numbers.")
+    if not shape:
+        raise DaskFCMError(f"{url} holds a single number. Save an array of rows × features.")
+    array = RawArray(url, shape, dtype, offset, "F" if is_fortran else "C")
+    return Grid(
+        url, [Layer(url, array, default_dims(len(shape)), residence=array.residence)], (url,)
+    )

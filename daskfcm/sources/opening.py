@@ -1,53 +1,165 @@
 """From what the user typed to sources."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 
-from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.errors import DaskFCMError, listing, suggestion
 from daskfcm.sources.base import Scratch, Source
-from daskfcm.sources.generated import Blobs, photograph
-from daskfcm.sources.grid import Grid, GridSource
+from daskfcm.sources.features import stacked, with_features
+from daskfcm.sources.formats import exists, expanded, open_grid
+from daskfcm.sources.generated import Blobs
+from daskfcm.sources.grid import Grid
+from daskfcm.sources.joining import joined
 from daskfcm.sources.selection import Inputs, Selection
-from daskfcm.urls import absolute, filesystem, is_generated
+from daskfcm.sources.stack import GridSource, Stack
+from daskfcm.sources.staging import in_row_order
+from daskfcm.sources.tables import is_table, open_table
+from daskfcm.sources.variables import with_variables
+from daskfcm.sources.weighting import AREA, cell_areas, masked, weighted
+from daskfcm.urls import absolute, is_generated
 
-_GENERATORS: dict[str, Callable[[str], Source]] = {"blobs": Blobs, "photo": photograph}
-
-# The module that reads each kind of file. It is imported only when needed.
-_READERS = {".npy": "npy", ".zarr": "zarr_store"}
+Names = Sequence[str] | None
 
 
 def open_sources(
-    inputs: Inputs,
-    feature_dim: str | None,
-    scratch: Scratch,
-    wanted: Sequence[str] | None = None,
+    inputs: Inputs, feature_dim: str | None, scratch: Scratch, wanted: Names = None
 ) -> list[Source]:
     """`wanted` names the features of the model that will be applied, if it knows them."""
-    return [_open_source(location, inputs, feature_dim) for location in inputs.input]
+    if not inputs.scenes:
+        return _open(inputs.input, inputs, feature_dim, scratch, wanted)
+    if inputs.input != [location for scene in inputs.scenes for location in scene.input]:
+        raise DaskFCMError("The job has both 'input' and 'scenes'. Keep one of them.")
+    if len({scene.name.casefold() for scene in inputs.scenes}) < len(inputs.scenes):
+        raise DaskFCMError("Two of the job's scenes have the same name. Give each its own.")
+    sources: list[Source] = []
+    for scene in inputs.scenes:
+        selection = inputs.model_copy(update=scene.model_dump(exclude={"name"}, exclude_none=True))
+        if sources and not wanted and sources[0].has_feature_names:
+            wanted = sources[0].features
+        found = _open(scene.input, selection, feature_dim, scratch, wanted, is_scene=True)
+        for number, source in enumerate(found):
+            source.name = scene.name if len(found) == 1 else f"{scene.name}_{number}"
+        sources += found
+    return sources
 
 
-def _open_source(location: str, selection: Selection, feature_dim: str | None) -> Source:
-    if is_generated(location):
-        kind, _, settings = location.partition(":")
-        return _GENERATORS[kind](settings)
-    grid = _open_grid(location, selection)
-    weights = None
+def _open(
+    locations: list[str],
+    selection: Selection,
+    feature_dim: str | None,
+    scratch: Scratch,
+    wanted: Names,
+    is_scene: bool = False,
+) -> list[Source]:
+    if all(location.partition(":")[0] == "blobs" for location in locations):
+        _refuse(selection, [*Selection.model_fields.keys() - {"combine"}], locations[0])
+        return [Blobs(location.partition(":")[2]) for location in locations]
+    tables = [each for each in locations if not is_generated(each) and is_table(absolute(each))]
+    if len(tables) == len(locations):
+        _refuse(selection, ["mask", "mask_keep", "resolution"], f"the table {tables[0]}")
+        return [open_table(tables, selection, scratch, wanted)]
+    if tables:
+        raise DaskFCMError(f"{tables[0]} is a table, but other inputs are not. Give one kind.")
+    _refuse(selection, ["id"], f"the array {locations[0]}")
+    if selection.mask_keep and not selection.mask:
+        raise DaskFCMError("--mask-keep names values of a mask, but there is none. Give --mask.")
+
+    grids = [open_grid(url, selection, scratch) for each in locations for url in expanded(each)]
+    reserved = (selection.mask, selection.weights)
+    chosen = with_variables(grids, selection.variable, wanted, reserved)
+    stacks = [stacked(grid, feature_dim) for grid in chosen]
+    parts = [(stack, [grid]) for stack, grid in zip(stacks, grids, strict=True)]
+    if len(stacks) > 1 and (selection.combine or _combination(stacks, selection)) == "features":
+        parts = [(joined(stacks), grids)]
+
+    # Where a format has bands and no variables, --variable names bands.
+    has_variables = any(grid.has_variables for grid in grids)
+    columns = selection.columns or (None if has_variables else selection.variable)
+    sources: list[Source] = []
+    for stack, own in parts:
+        stack = with_features(stack, columns, selection.exclude, wanted)
+        if is_scene and wanted:
+            stack = _in_listed_order(stack, wanted)
+        stack = _restricted(in_row_order(stack, scratch), own, selection, scratch)
+        note = f"Features: {listing(stack.features)}"
+        sources.append(
+            GridSource(replace(stack, notes=stack.notes + (note,) * stack.has_feature_names))
+        )
+    return sources
+
+
+def _refuse(selection: Selection, options: Sequence[str], subject: str) -> None:
+    for name in options:
+        if getattr(selection, name) is not None:
+            flag = name.replace("_", "-")
+            raise DaskFCMError(f"--{flag} does not apply to {subject}. Leave it out.")
+
+
+def _combination(stacks: Sequence[Stack], selection: Selection) -> str:
+    """How several files are joined, where they make it plain."""
+    names = [frozenset(stack.features) for stack in stacks]
+    if selection.resolution:
+        return "features"
+    if all(stack.has_feature_names for stack in stacks):
+        if len(set(names)) == 1:
+            return "rows"
+        if all(len(stack.layers) == len(stack.features) for stack in stacks):
+            return "features"
+    if all(len(stack.sizes) == 1 for stack in stacks):
+        return "rows"
+    if all(len(stack.features) == 1 for stack in stacks):
+        return "features"
+    raise DaskFCMError(
+        f"Say how {listing(stack.name for stack in stacks)} belong together: --combine features "
+        "if they are layers of one grid, or --combine rows if they are separate scenes."
+    )
+
+
+def _in_listed_order(stack: Stack, wanted: Sequence[str]) -> Stack:
+    """A scene's files stand for the features in their order, if their names say nothing."""
+    is_alike = len(stack.features) == len(wanted) and set(wanted).isdisjoint(stack.features)
+    if not (stack.is_named_after_files and is_alike):
+        return stack
+    note = "The scenes' files are matched by their order, since their names differ"
+    return replace(stack, features=tuple(wanted), notes=(*stack.notes, note))
+
+
+def _restricted(
+    stack: Stack, grids: Sequence[Grid], selection: Selection, scratch: Scratch
+) -> Stack:
+    """With the nodata value, the mask and the weights."""
+    stack = replace(stack, nodata=selection.nodata)
+    if selection.nodata is not None or selection.mask is not None:
+        stack = replace(stack, zero_is_background=False)
+    elif stack.zero_is_background:
+        note = "Voxels that are zero in every volume are background (--nodata nan keeps them)"
+        stack = replace(stack, notes=(*stack.notes, note))
+    if selection.mask is not None:
+        mask = _named(selection.mask, stack, grids, selection, scratch)
+        stack = masked(stack, mask, selection.mask_keep)
     if selection.weights is not None:
-        extra = _open_grid(selection.weights, Selection())
-        weights = extra.layers[0]
-        grid = replace(grid, files=grid.files + extra.files)
-    return GridSource(grid, feature_dim, selection.nodata, weights)
+        stack = weighted(stack, _named(selection.weights, stack, grids, selection, scratch))
+    return stack
 
 
-def _open_grid(location: str, selection: Selection) -> Grid:
-    url = absolute(location)
-    files, path = filesystem(url)
-    if not files.exists(path):
-        raise DaskFCMError(f"{url} does not exist. Check the path.")
-    endings = [ending for ending in _READERS if path.lower().endswith(ending)]
-    if not endings and not files.isdir(path):
-        raise DaskFCMError(f"{url} is of no known kind. Use one of: {', '.join(_READERS)}.")
-    reader = import_module(f"daskfcm.sources.{_READERS[endings[0] if endings else '.zarr']}")
-    with blaming(f"Cannot read {url}"):
-        return reader.open_grid(url, selection)
+def _named(
+    name: str, stack: Stack, grids: Sequence[Grid], selection: Selection, scratch: Scratch
+) -> Grid:
+    """A variable of the input, the cells' areas, or a file."""
+    held = {x.name: replace(g, layers=[x]) for g in grids if g.has_variables for x in g.layers}
+    if name in held:
+        return held[name]
+    if name == AREA:
+        return cell_areas(stack)
+    if held and not exists(name):
+        raise DaskFCMError(
+            f"'{name}' is neither a file nor a variable of {stack.name}. {suggestion(name, held)}"
+        )
+    own = Selection(resolution=selection.resolution, mask=selection.mask)
+    (grid,) = with_variables([open_grid(name, own, scratch)], None)
+    if len(grid.layers) > 1:
+        raise DaskFCMError(
+            f"{grid.name} holds {listing(layer.name for layer in grid.layers)}, but a file of "
+            "weights or a mask must hold one array. Save that one alone."
+        )
+    return grid

@@ -1,8 +1,8 @@
-"""What Python callers pass: NumPy, Dask and Zarr arrays."""
+"""What Python callers pass: NumPy, Dask and Zarr arrays, DataFrames and xarray objects."""
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from daskfcm.block import unmasked
 from daskfcm.errors import DaskFCMError
 from daskfcm.sources.base import Source
-from daskfcm.sources.grid import Grid, GridSource, default_dims
+from daskfcm.sources.features import stacked
+from daskfcm.sources.grid import Grid, default_dims
 from daskfcm.sources.layer import Layer
+from daskfcm.sources.stack import GridSource
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,17 @@ def as_input(
     wanted: Sequence[str] | None = None,
 ) -> Input:
     """`as_array` converts any other object. Dask's chunks are sized only if `counts_rows`."""
+    if _is(data, "xarray", "DataArray") or _is(data, "xarray", "Dataset"):
+        from daskfcm.sources.xarray_objects import xarray_source
+
+        source, wrap = xarray_source(data, weights, feature_dim, wanted)
+        return Input(source, is_lazy=True, wrap=wrap)
+
+    if _is(data, "pandas", "DataFrame") or _is(data, "dask.dataframe", "DataFrame"):
+        from daskfcm.sources.dataframes import frame_input
+
+        return frame_input(data, weights, counts_rows, wanted)
+
     if _is(data, "dask.array", "Array"):
         from daskfcm.sources.dask_array import DaskSource, with_known_chunks
 
@@ -52,7 +65,7 @@ def as_input(
     layer = grid.layers[0]
     rows, features = layer.dims
     weights = None if weights is None else _weights_layer(weights, rows, layer.sizes[rows])
-    return Input(GridSource(grid, features, weights=weights), is_lazy)
+    return Input(GridSource(replace(stacked(grid, features), weights=weights)), is_lazy)
 
 
 def _is(value: Any, module: str, kind: str) -> bool:

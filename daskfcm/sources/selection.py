@@ -3,34 +3,77 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from daskfcm.options import Names, Options, Word, listed, option
+from daskfcm.options import Names, Number, Options, Word, listed, option
 from daskfcm.urls import absolute, is_generated
 
 _NAMES = "names separated by commas"
 
 
+def _numbers(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else listed(value)
+
+
 class Selection(Options):
     """Which values of the input to use."""
 
-    columns: Names | None = option(None, "The columns to use as features.", _NAMES, "A,B")
-    exclude: Names | None = option(None, "Columns that are not features.", _NAMES, "A,B")
+    columns: Names | None = option(None, "Columns or bands to use as features.", _NAMES, "A,B")
+    exclude: Names | None = option(None, "Columns, bands or variables to omit.", _NAMES, "A,B")
     id: Names | None = option(None, "Columns to copy to the result.", _NAMES, "A,B")
     variable: Names | None = option(None, "The variables to use as features.", _NAMES, "A,B")
     nodata: float | None = option(None, "A value that means 'missing'.", "a number", "VALUE")
+    mask: str | None = option(
+        None, "Use only the cells where this is not zero.", "a variable or a file", "NAME_OR_FILE"
+    )
+    mask_keep: Annotated[list[Number], BeforeValidator(_numbers)] | None = option(
+        None, "Keep these values of the mask instead.", "numbers separated by commas", "4,5"
+    )
     weights: str | None = option(
-        None, "A weight for each row.", "a column, a variable or a file", "NAME_OR_FILE"
+        None,
+        "A weight for each row, or 'area' on a latitude grid.",
+        "a column, a variable, a file or 'area'",
+        "NAME_OR_FILE",
     )
     combine: Annotated[Literal["rows", "features"], Word] | None = option(
         None, "How several inputs are joined.", "'rows' or 'features'", "rows|features"
     )
+    resolution: Number | None = option(
+        None,
+        "Resample rasters to this pixel size, in the units of their CRS.",
+        "a number above 0",
+        "SIZE",
+        gt=0,
+    )
+
+
+_Locations = Annotated[list[str], BeforeValidator(listed), Field(min_length=1)]
+
+
+class Scene(Selection):
+    """Inputs on a grid of their own. An option that it does not set is the job's."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w-]*$")
+    input: _Locations
 
 
 class Inputs(Selection):
-    input: Annotated[list[str], BeforeValidator(listed), Field(min_length=1)] = option(
-        ..., "The data.", "a path or URL, or a list of them"
+    input: _Locations = option(..., "The data.", "a path or URL, or a list of them")
+    scenes: list[Scene] | None = option(
+        None,
+        "In a job file, instead of 'input': scenes or subjects that share one model.",
+        "a list of scenes, each with a 'name' (letters, digits, - and _), an 'input', and perhaps "
+        "options of its own such as 'mask'",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_inputs_of_scenes(cls, values: Any) -> Any:
+        """`input` lists all that is read, whichever way it was given."""
+        if "input" in values or not values.get("scenes"):
+            return values
+        scenes = [scene for scene in listed(values["scenes"]) if isinstance(scene, dict)]
+        return values | {"input": [each for s in scenes for each in listed(s.get("input", []))]}
 
 
 def with_inputs_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:
@@ -43,6 +86,12 @@ def with_inputs_from(folder: str, values: dict[str, Any]) -> dict[str, Any]:
     placed = dict(values)
     if "input" in values:
         placed["input"] = [place(each) for each in listed(values["input"])]
-    if isinstance(weights := values.get("weights"), str) and os.path.exists(place(weights)):
-        placed["weights"] = place(weights)
+    for name in ("mask", "weights"):
+        if isinstance(value := values.get(name), str) and os.path.exists(place(value)):
+            placed[name] = place(value)
+    if isinstance(scenes := values.get("scenes"), list):
+        placed["scenes"] = [
+            with_inputs_from(folder, scene) if isinstance(scene, dict) else scene
+            for scene in scenes
+        ]
     return placed

@@ -1,31 +1,34 @@
 """Zarr arrays and groups, in format 2 or 3."""
 
+from dataclasses import replace
 from typing import Any
 
 import zarr
 from zarr.storage import LocalStore, MemoryStore
 
-from daskfcm.errors import DaskFCMError, listing, suggestion
+from daskfcm.sources import ome_zarr
+from daskfcm.sources.base import Scratch
 from daskfcm.sources.grid import Grid, default_dims
 from daskfcm.sources.layer import Layer
 from daskfcm.sources.selection import Selection
 
 
-def open_grid(url: str, selection: Selection) -> Grid:
+def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
     node = zarr.open(url, mode="r")
     if isinstance(node, zarr.Array):
         return from_array(node, url)
+    if ome_zarr.is_image(node):
+        return ome_zarr.from_group(node, url)
 
-    arrays = dict(sorted(node.arrays()))
-    names = selection.variable or [name for name, array in arrays.items() if array.ndim > 1]
-    if not selection.variable and len(names) != 1:
-        raise DaskFCMError(
-            f"{url} holds these arrays: {listing(arrays) or 'none'}. Choose with --variable."
-        )
-    for name in names:
-        if name not in arrays:
-            raise DaskFCMError(f"{url} has no array '{name}'. {suggestion(name, arrays)}")
-    return Grid(url, [_layer(arrays[name], name) for name in names], files=(url,))
+    own = [array for _, array in node.arrays()]
+    if own and all(_dimension_names(array) or not array.ndim for array in own):
+        from daskfcm.sources.labelled import from_dataset, open_undecoded
+
+        dataset = open_undecoded(url, engine="zarr", consolidated=False)
+        return replace(from_dataset(dataset, url), files=(url,))
+    members = sorted(node.members(max_depth=None))
+    layers = [_layer(array, name) for name, array in members if isinstance(array, zarr.Array)]
+    return Grid(url, layers, files=(url,), has_variables=True)
 
 
 def from_array(array: zarr.Array, name: str) -> Grid:
@@ -41,7 +44,6 @@ def from_array(array: zarr.Array, name: str) -> Grid:
 
 def _layer(array: zarr.Array, name: str) -> Layer:
     attrs: dict[str, Any] = dict(array.attrs)
-    dims = getattr(array.metadata, "dimension_names", None) or attrs.get("_ARRAY_DIMENSIONS")
     if isinstance(fill := attrs.get("_FillValue"), str):
         from xarray.backends.zarr import FillValueCoder
 
@@ -51,8 +53,14 @@ def _layer(array: zarr.Array, name: str) -> Layer:
     return Layer(
         name,
         array,
-        tuple(dims) if dims and all(dims) else default_dims(array.ndim),
+        _dimension_names(array) or default_dims(array.ndim),
         stored=array.chunks,
         attrs=attrs,
         residence="memory" if isinstance(array.store, MemoryStore) else "storage",
     )
+
+
+def _dimension_names(array: zarr.Array) -> Any:
+    dims: Any = getattr(array.metadata, "dimension_names", None)
+    dims = dims or array.attrs.get("_ARRAY_DIMENSIONS")
+    return tuple(dims) if dims and all(dims) else ()

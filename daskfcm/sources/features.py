@@ -1,0 +1,165 @@
+"""Which dimension of a grid holds the features, what they are called, and which are used."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daskfcm.errors import DaskFCMError, listing, suggestion
+from daskfcm.sources.axes import axis_of
+from daskfcm.sources.base import numbered
+from daskfcm.sources.grid import NO_FEATURE_DIM, Grid, default_dims, described
+from daskfcm.sources.layer import Layer
+from daskfcm.sources.stack import Mask, Stack
+from daskfcm.sources.variables import variable_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_FEATURE_DIMS = {"band", "bands", "channel", "channels", "c", "feature", "features", "wavelength"}
+
+
+def stacked(grid: Grid, feature_dim: str | None) -> Stack:
+    """All of the grid's layers as features."""
+    sizes = _common_sizes(grid)
+    dim = _checked(feature_dim, grid, sizes) or grid.feature_dim or _inferred(grid, sizes)
+    samples = {name: size for name, size in sizes.items() if name != dim}
+    if not samples:
+        raise DaskFCMError(f"{grid.name} has no dimension besides '{dim}' for rows.")
+    features, has_names = _names(grid, dim, sum(layer.width(samples) for layer in grid.layers))
+    is_guess = dim in sizes and dim.lower() not in (*_FEATURE_DIMS, feature_dim, grid.feature_dim)
+    note = f"Features lie along '{dim}' (--feature-dim chooses)"
+    return Stack(
+        grid.name,
+        grid.layers,
+        samples,
+        features,
+        has_names,
+        _along(samples, grid.coordinates),
+        grid.files,
+        grid.staged,
+        grid.notes + (note,) * is_guess,
+        masks=tuple(map(Mask, grid.masks)),
+        zero_is_background=grid.zero_is_background,
+    )
+
+
+def with_features(
+    stack: Stack,
+    columns: Sequence[str] | None,
+    exclude: Sequence[str] | None,
+    wanted: Sequence[str] | None,
+) -> Stack:
+    """Only the features that the user names, or else those that a model wants."""
+    if not columns and wanted and set(wanted) <= set(stack.features):
+        columns, exclude = wanted, None
+    if not columns and not exclude:
+        return stack
+    dropped = set(_indices(stack, exclude or ()))
+    asked = _indices(stack, columns) if columns else range(len(stack.features))
+    picked = [index for index in asked if index not in dropped]
+    if not picked:
+        raise DaskFCMError(f"--exclude leaves {stack.name} with no features. Exclude fewer.")
+
+    # A layer that supplies none of them need not be read.
+    widths = [layer.width(stack.sizes) for layer in stack.layers]
+    owners = np.repeat(np.arange(len(widths)), widths)
+    needed = np.unique(owners[picked])
+    places = (np.cumsum(np.isin(owners, needed)) - 1)[picked].tolist()
+    return replace(
+        stack,
+        layers=[stack.layers[index] for index in needed],
+        features=tuple(stack.features[index] for index in picked),
+        has_feature_names=True,
+        picked=None if places == [*range(sum(widths[index] for index in needed))] else places,
+    )
+
+
+def _indices(stack: Stack, names: Sequence[str]) -> list[int]:
+    """A variable's name stands for all of its features."""
+    known: dict[str, list[int]] = {}
+    for index, feature in enumerate(stack.features):
+        for name in {feature, variable_of(feature)}:
+            known.setdefault(name, []).append(index)
+    for name in names:
+        if name not in known:
+            raise DaskFCMError(f"{stack.name} has no feature '{name}'. {suggestion(name, known)}")
+    return list(dict.fromkeys(index for name in names for index in known[name]))
+
+
+def _common_sizes(grid: Grid) -> dict[str, int]:
+    widest = max(grid.layers, key=lambda layer: len(layer.dims))
+    for layer in grid.layers:
+        if not layer.sizes.items() <= widest.sizes.items():
+            raise DaskFCMError(
+                f"In {grid.name}, {layer.name} has the shape {described(layer.sizes)}, but "
+                f"{widest.name} has {described(widest.sizes)}. Choose variables on one grid."
+            )
+    return widest.sizes
+
+
+def _checked(dim: str | None, grid: Grid, sizes: Mapping[str, int]) -> str | None:
+    if dim is not None and dim not in sizes and dim != NO_FEATURE_DIM:
+        hint = suggestion(dim, [*sizes, NO_FEATURE_DIM])
+        raise DaskFCMError(f"{grid.name} has no dimension '{dim}'. {hint}")
+    return dim
+
+
+def _inferred(grid: Grid, sizes: Mapping[str, int]) -> str:
+    if named := [dim for dim in sizes if dim.lower() in _FEATURE_DIMS]:
+        return named[0]
+    long = [dim for dim, size in sizes.items() if size > 1]
+    other = [dim for dim in long if dim.lower() != "z" and not axis_of(dim, grid.coordinates)]
+    if len(grid.layers) > 1 or len(long) <= 1 or not other:
+        return NO_FEATURE_DIM
+    if len(other) == 1 or len(long) == 2:  # series on a map, or rows × features
+        return other[-1]
+    raise DaskFCMError(
+        f"{grid.name} has the dimensions {described(sizes)}. Say which holds the features with "
+        f"feature_dim (--feature-dim): {listing(sizes)}, or {NO_FEATURE_DIM} for one feature."
+    )
+
+
+def _names(grid: Grid, dim: str, count: int) -> tuple[tuple[str, ...], bool]:
+    """The features' names, and whether they are the file's own rather than positions."""
+    if grid.feature_names and dim == grid.feature_dim:
+        return grid.feature_names, True
+    steps = _labels(grid.coordinates, dim)
+    if grid.has_variables and (len(grid.layers) > 1 or dim not in grid.layers[0].dims):
+        return tuple(name for x in grid.layers for name in _variable_names(x, dim, steps)), True
+    if steps:
+        return steps, True
+    first = grid.layers[0]
+    is_plain = dim not in first.dims or first.dims == default_dims(len(first.dims))
+    return numbered(count) if is_plain else counted(dim, count), False
+
+
+def _variable_names(layer: Layer, dim: str, steps: tuple[str, ...]) -> list[str]:
+    if dim not in layer.dims:
+        return [layer.name]
+    return [f"{layer.name}:{step}" for step in steps or counted(dim, layer.sizes[dim])]
+
+
+def counted(dim: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{dim}_{number}" for number in range(1, count + 1))
+
+
+def _labels(coordinates: "xr.Dataset | None", dim: str) -> tuple[str, ...]:
+    """A name for each step along the dimension, or none if its coordinate does not give them."""
+    if coordinates is None or dim not in coordinates.coords:
+        return ()
+    values = coordinates[dim].to_numpy()
+    if values.dtype.kind == "M":
+        labels = np.datetime_as_string(values.astype("M8[ms]"), unit="auto").tolist()
+    elif values.dtype.kind in "iuf":
+        labels = [f"{dim}_{value!s}".removesuffix(".0") for value in values]
+    else:
+        labels = [value.decode() if isinstance(value, bytes) else str(value) for value in values]
+    return tuple(labels) if len(set(labels)) == len(labels) else ()
+
+
+def _along(dims: Mapping[str, int], coordinates: "xr.Dataset | None") -> "xr.Dataset | None":
+    if coordinates is None:
+        return None
+    return coordinates.drop_dims([dim for dim in coordinates.dims if dim not in dims])

@@ -1,0 +1,113 @@
+"""Layers on one grid, stacked as the features of a source."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskfcm.block import Block
+from daskfcm.sources.base import Region, Source, plan_chunks
+from daskfcm.sources.layer import Layer
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Mask:
+    layer: Layer
+    keep: Sequence[float] | None = None  # None keeps every value but zero and the missing ones
+
+    def kept(self, block: Block) -> np.ndarray:
+        if self.keep is not None:
+            return np.isin(block.values[:, 0], self.keep)
+        return np.abs(block.decoded()[:, 0]) > 0
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Each layer supplies a feature for each step along a dimension that is not in `sizes`."""
+
+    name: str
+    layers: Sequence[Layer]
+    sizes: Mapping[str, int]  # of the sample dimensions
+    features: tuple[str, ...]
+    has_feature_names: bool
+    coordinates: "xr.Dataset | None" = None
+    files: tuple[str, ...] = ()
+    staged: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    picked: Sequence[int] | None = None  # which of the layers' values `features` are, if not all
+    nodata: float | None = None
+    masks: tuple[Mask, ...] = ()
+    weights: Layer | None = None
+    zero_is_background: bool = False
+    is_named_after_files: bool = False
+
+    @property
+    def every_layer(self) -> list[Layer]:
+        weights = [] if self.weights is None else [self.weights]
+        return [*self.layers, *(mask.layer for mask in self.masks), *weights]
+
+    def block(self, region: Mapping[str, slice], *fetched: np.ndarray) -> Block:
+        """The region's rows, from what `every_layer` holds there."""
+        arrays = iter(fetched)
+        block = _side_by_side([x.rows(next(arrays), region, self.nodata) for x in self.layers])
+        kept = [mask.kept(mask.layer.rows(next(arrays), region)) for mask in self.masks]
+        weights = _weights(self.weights.rows(next(arrays), region)) if self.weights else None
+        if self.picked is not None:
+            picked = list(self.picked)
+            block = Block(block.values[:, picked], nodata=_nodata(block)[picked])
+        if self.zero_is_background:
+            kept.append(np.asarray(block.values.any(axis=1)))
+        for is_kept in kept:
+            weights = np.where(is_kept, np.float32(1) if weights is None else weights, np.nan)
+        return replace(block, weights=weights)
+
+
+class GridSource(Source):
+    def __init__(self, stack: Stack) -> None:
+        self._stack, self._coordinates = replace(stack, coordinates=None), stack.coordinates
+        self.name, self.dims, self.notes = stack.name, tuple(stack.sizes), stack.notes
+        self.files, self.staged = stack.files, stack.staged
+        self.features, self.has_feature_names = stack.features, stack.has_feature_names
+        self.dtype = np.result_type(*(layer.dtype for layer in stack.layers))
+        self.residence = stack.layers[0].residence
+        width = sum(layer.width(self.dims) for layer in stack.layers)
+        self.chunks = plan_chunks(
+            tuple(stack.sizes.values()),
+            tuple(max(x.stored_sizes.get(dim, 1) for x in stack.layers) for dim in self.dims),
+            row_bytes=max(width, 1) * self.dtype.itemsize,
+            stored_bytes=max(layer.stored_bytes for layer in stack.layers),
+        )
+
+    def read(self, region: Region) -> Block:
+        named = dict(zip(self.dims, region, strict=True))
+        return self._stack.block(named, *(layer.fetch(named) for layer in self._stack.every_layer))
+
+    def coordinates(self) -> "xr.Dataset | None":
+        if self._coordinates is None:
+            return None
+        from daskfcm.sources.coordinates import Coordinates
+
+        return Coordinates(coords=self._coordinates.coords)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_coordinates": None}  # they can be large, and no worker needs them
+
+
+def _side_by_side(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    values = np.concatenate([block.values.T for block in blocks]).T
+    return Block(values, nodata=np.concatenate([_nodata(block) for block in blocks]))
+
+
+def _nodata(block: Block) -> np.ndarray:
+    return block.nodata_as(np.dtype(float))
+
+
+def _weights(block: Block) -> np.ndarray:
+    """A missing weight is NaN. An infinite one stays, to be refused."""
+    return np.where(block.values == _nodata(block), np.nan, block.values)[:, 0]

@@ -1,0 +1,58 @@
+"""Uncompressed copies, for the length of a run, of what cannot be read in parts."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from daskfcm.errors import blaming
+from daskfcm.sources.base import Scratch
+from daskfcm.sources.layer import Layer
+from daskfcm.sources.raw import RawArray
+from daskfcm.sources.stack import GridSource, Stack
+from daskfcm.urls import filesystem
+
+_MOST_DECODES = 2  # of one stored chunk in a pass
+_MOST_SLAB_BYTES = 2**28
+
+
+def staged_file(pieces: Iterable[Any], scratch: Scratch) -> str:
+    """The URL of a new file that holds these bytes."""
+    url = f"{scratch()}/values"
+    files, path = filesystem(url)
+    with files.open(path, "wb") as file:
+        for piece in pieces:
+            file.write(piece)
+    return url
+
+
+def staged_layer(layer: Layer, scratch: Scratch, step: int = 256) -> Layer:
+    """Copied `step` at a time along its first dimension."""
+    first, shape = layer.dims[0], tuple(layer.array.shape)
+    slabs = (layer.fetch({first: slice(at, at + step)}) for at in range(0, shape[0], step))
+    url = staged_file((slab.astype(layer.array.dtype).tobytes() for slab in slabs), scratch)
+    array = RawArray(url, shape, np.dtype(layer.array.dtype))
+    return replace(layer, array=array, stored=None, residence=array.residence)
+
+
+def in_row_order(stack: Stack, scratch: Scratch) -> Stack:
+    """With copies of layers that hold a whole map in each chunk and have many such maps.
+
+    A pass needs a few rows of all the maps at once, so it would decode each of them many times.
+    """
+    rows = prod(max(lengths, default=1) for lengths in GridSource(stack).chunks)
+    layers, staged = list(stack.layers), list(stack.staged)
+    for index, layer in enumerate(stack.layers):
+        stored = [min(layer.stored_sizes.get(dim, 1), size) for dim, size in stack.sizes.items()]
+        if not layer.stored or prod(stored) <= _MOST_DECODES * rows:
+            continue
+        slab_bytes = layer.stored[0] * prod(layer.array.shape[1:]) * layer.array.dtype.itemsize
+        if slab_bytes <= _MOST_SLAB_BYTES:
+            with blaming(f"Cannot make a working copy of {stack.name}"):
+                layers[index] = staged_layer(layer, scratch, layer.stored[0])
+            staged.append(layers[index].array.url)
+    note = "Read from an uncompressed copy beside the output, since its chunks are whole maps"
+    notes = stack.notes + (note,) * (len(staged) > len(stack.staged))
+    return replace(stack, layers=layers, staged=tuple(staged), notes=notes)

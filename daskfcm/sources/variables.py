@@ -1,0 +1,66 @@
+"""Which of a file's variables to read."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from daskfcm.errors import DaskFCMError, listing, suggestion
+from daskfcm.sources.grid import Grid, default_dims, described
+from daskfcm.sources.layer import Layer
+
+
+def with_variables(
+    grids: Sequence[Grid],
+    names: Sequence[str] | None,
+    wanted: Sequence[str] | None = None,
+    reserved: Collection[str | None] = (),
+) -> list[Grid]:
+    """The grids with only the variables that are named, or `wanted` by a model, or plainly data.
+
+    `reserved` variables, such as the mask, are not data.
+    """
+    held = [layer.name for grid in grids if grid.has_variables for layer in grid.layers]
+    for name in names or ():
+        if held and name not in held:
+            files = listing(grid.name for grid in grids)
+            raise DaskFCMError(f"{files} has no variable '{name}'. {suggestion(name, held)}")
+    return [
+        _chosen(grid, names, wanted, reserved) if grid.has_variables else grid for grid in grids
+    ]
+
+
+def variable_of(feature: str) -> str:
+    """A feature is named 'sst', or 'sst:2020-01-01' where a variable supplies several."""
+    return feature.partition(":")[0]
+
+
+def _chosen(
+    grid: Grid, names: Sequence[str] | None, wanted: Sequence[str] | None, reserved: Collection
+) -> Grid:
+    by_name = {layer.name: layer for layer in grid.layers}
+    asked = dict.fromkeys(names or map(variable_of, wanted or ()))
+    if layers := [by_name[name] for name in asked if name in by_name]:
+        return replace(grid, layers=layers)
+    if names:
+        raise DaskFCMError(
+            f"{grid.name} has none of the variables {listing(names)}, only {listing(by_name)}. "
+            "Leave the file out, or add one of its variables to --variable."
+        )
+    others = [layer for layer in grid.layers if layer.name not in reserved]
+    layers = _data(grid.name, [layer for layer in others if not layer.is_auxiliary] or others)
+    used = {layer.name for layer in layers}
+    unused = [layer.name for layer in others if layer.name not in used]
+    note = f"Not used: {listing(unused)} (--variable chooses)"
+    return replace(grid, layers=layers, notes=grid.notes + (note,) * bool(unused))
+
+
+def _data(name: str, layers: Sequence[Layer]) -> list[Layer]:
+    """The numeric variables with the most dimensions, if they plainly belong together."""
+    numeric = [layer for layer in layers if layer.array.dtype.kind in "biuf" and layer.dims]
+    if not numeric:
+        raise DaskFCMError(f"{name} holds no array of numbers, so there is nothing to cluster.")
+    ndim = max(len(layer.dims) for layer in numeric)
+    first, *rest = widest = [layer for layer in numeric if len(layer.dims) == ndim]
+    if rest and (first.dims == default_dims(ndim) or any(x.sizes != first.sizes for x in rest)):
+        choices = listing((f"{layer.name} ({described(layer.sizes)})" for layer in widest), 30)
+        raise DaskFCMError(f"{name} holds these arrays: {choices}. Choose with --variable.")
+    return widest
