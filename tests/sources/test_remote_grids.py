@@ -27,7 +27,9 @@ def bucket():
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint, "key": "k", "secret": "s"})
+        patch.setitem(
+            fsspec.config.conf, "s3", {"endpoint_url": endpoint, "key": "k", "secret": "s"}
+        )
         (files := fsspec.filesystem("s3")).mkdir("grids")
         yield files
     server.stop()
