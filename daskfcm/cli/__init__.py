@@ -1,5 +1,6 @@
 """The command line: arguments and printing only. Heavy libraries load inside the commands."""
 
+import logging
 import signal
 import sys
 from typing import TYPE_CHECKING, Any
@@ -164,6 +165,8 @@ def _show(result: str, as_json: bool) -> None:
 def main() -> None:
     # Being told to stop unwinds as Ctrl-C does, which shuts the workers down.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("distributed.client", "tornado.application"):
+        logging.getLogger(name).disabled = True  # tracebacks of what we report in plain words
     try:
         commands(prog_name="daskfcm")
     except DaskFCMError as error:

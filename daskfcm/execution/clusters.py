@@ -106,13 +106,17 @@ def _joined(options: dict[str, Any]) -> AbstractContextManager["Client"]:
             "No scheduler is named. Put 'address' or 'scheduler_file' under the cluster's options, "
             "or set DASK_SCHEDULER_ADDRESS."
         )
+    client = Client.__new__(Client)  # one that fails must be closed, or it holds up the exit
     try:
-        return Client(**{"timeout": 10, **options, "set_as_default": False})
+        Client.__init__(client, **{"timeout": 10, **options, "set_as_default": False})
     except Exception as error:
+        with suppress(Exception):
+            client.close()
         raise DaskFCMError(
             f"Cannot reach the scheduler: {error}\nCheck its address. If it uses TLS, that starts "
             "with tls://, and the cluster file needs 'security' with certificates that it trusts."
         ) from error
+    return client
 
 
 def _started(config: ClusterConfig, needs: Needs) -> AbstractContextManager[Any]:
@@ -173,17 +177,21 @@ def _batch_cluster(config: ClusterConfig) -> Iterator[Any]:
     options = config.options | {"worker_extra_args": extra, "scheduler_options": scheduler}
     if isinstance(security := options.get("security"), dict):
         options["security"] = Security(**security)
-    with getattr(jobqueue, f"{config.type.upper()}Cluster")(**options) as cluster:
+    cluster = getattr(jobqueue, f"{config.type.upper()}Cluster")(**options)
 
-        async def submit_jobs() -> None:
-            if config.scale or not cluster.worker_spec:
-                cluster.scale(**config.scale or {"jobs": 1})
-            await cluster  # raises what the queue refuses
+    async def submit_jobs() -> None:
+        if config.scale or not cluster.worker_spec:
+            cluster.scale(**config.scale or {"jobs": 1})
+        await cluster  # raises what the queue refuses
 
+    try:
         cluster.sync(submit_jobs)
         if config.adapt:
             cluster.adapt(**{"minimum": config.min_workers} | config.adapt)
         yield cluster
+    finally:
+        with suppress(AssertionError):  # that a job which the queue refused is not "closed"
+            cluster.close()
 
 
 def _batch_workers(config: ClusterConfig) -> Workers:

@@ -25,7 +25,7 @@ from daskfcm.sources.base import Chunks, Graph, Source
 
 _TASKS_PER_THREAD = 4
 _MOST_TASK_BYTES = 2**29  # keeps progress moving and retries cheap
-_FAN_IN = 16  # a power of two, so that each merge is a subtree
+_FAN_IN = 4  # a power of two, so that each merge is a subtree; small, as summaries can be large
 _MOST_HELD_PER_THREAD = 2**26
 _MOST_RESENDS = 10
 

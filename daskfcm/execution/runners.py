@@ -95,7 +95,8 @@ class Cluster(Runner):
 
     def __str__(self) -> str:
         count = len(self.client.nthreads())
-        place = type(self.client.cluster).__name__ if self.client.cluster else "Dask cluster"
+        kind = type(self.client.cluster).__name__
+        place = "Dask cluster" if kind in ("NoneType", "SpecCluster") else kind
         return f"{count} worker{'s' * (count != 1)} of a {place}"
 
     def resources(self) -> tuple[int, int]:

@@ -20,7 +20,7 @@ from daskfcm.store.writer import Tiling
 _LIBRARY_BYTES = 270 * 10**6  # Python, the libraries and the compiler
 _CHUNK_COPIES = 4  # compressed, decoded, reordered, and the chunk before it
 _BYTES_PER_CHUNK_ROW = 32  # weights, priorities and positions
-_SAMPLE_COPIES = 8  # those that wait to be merged, and the copies made in merging and sending
+_SAMPLE_COPIES = 11  # those that wait to be merged, and the copies made in merging and sending
 _PIECE_COPIES = 4  # memberships, what is made of them, and that encoded
 
 
