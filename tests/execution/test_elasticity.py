@@ -1,0 +1,42 @@
+import os
+import signal
+
+import dask
+import pytest
+from conftest import LOOPBACK
+from distributed import Client
+from test_passes import Bracketing, Counting, binary_tree
+
+from daskfcm import DaskFCMError
+from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.runners import Cluster
+
+
+class Deadly(Counting):
+    def read(self, region):
+        if region[0].start == 3:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().read(region)
+
+
+@pytest.fixture(scope="module")
+def runner():
+    settings = {"allowed-failures": 1, "worker-saturation": 1}
+    with (
+        dask.config.set({f"distributed.scheduler.{key}": each for key, each in settings.items()}),
+        Client(n_workers=1, threads_per_worker=1, set_as_default=False, **LOOPBACK) as client,
+    ):
+        yield Cluster(client)
+
+
+def test_rows_that_went_with_their_worker_are_sent_again(runner):
+    source = Counting(8)
+    source.residence = "memory"
+    data = Dataset([source], runner)
+    os.kill(*runner.client.run(os.getpid).values(), signal.SIGKILL)
+    assert data.reduce(Bracketing(), "") == binary_tree(0, 8)
+
+
+def test_a_chunk_that_kills_its_workers_is_named(runner):
+    with pytest.raises(DaskFCMError, match=r"dying on counting at row 3:4.*memory"):
+        Dataset([Deadly(4)], runner).reduce(Bracketing(), "")
