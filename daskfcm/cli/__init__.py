@@ -10,6 +10,7 @@ import click
 from daskfcm import __version__
 from daskfcm.cli.export import export
 from daskfcm.cli.flags import flags_for, given
+from daskfcm.cli.report import report
 from daskfcm.errors import DaskFCMError
 from daskfcm.job.schema import Job, Output, Placement, Prediction
 from daskfcm.urls import redacted
@@ -136,6 +137,7 @@ def cancel(target: str) -> None:
 
 
 commands.add_command(export)
+commands.add_command(report)
 
 
 def _record(target: str) -> "Record":

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dask.config
-from dask.utils import format_bytes, parse_bytes
+from dask.utils import parse_bytes
 
 from daskfcm.errors import DaskFCMError, blaming, optional
 from daskfcm.execution.config import BATCH_SYSTEMS, ClusterConfig
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 # Below this, starting worker processes takes longer than the fit.
 LARGE_INPUT_BYTES = 2**31
-_LEAST_WORKER_BYTES = 300 * 10**6  # Python and the libraries take most of this
 _ROOMY_WORKER_BYTES = 600 * 10**6
 
 _PRIVATE = "127.0.0.1:0"
@@ -142,11 +141,6 @@ def _local_workers(given: dict[str, Any], needs: Needs) -> Workers:
     count = given.get("n_workers") or max(min(cpu_count() // one.threads, memory // roomy), 1)
     limit = given.get("memory_limit", "auto")
     limit = memory // count if limit == "auto" else parse_bytes(limit or 0)
-    if 0 < limit < _LEAST_WORKER_BYTES:
-        raise DaskFCMError(
-            f"Each worker would have {format_bytes(limit)} of memory, too little to load its "
-            "libraries. Give each at least 300MB (--memory-limit), or start fewer (--workers)."
-        )
     return replace(one, count=count, memory_limit=limit)
 
 

@@ -14,6 +14,8 @@ from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.sources.base import Chunks, Region, Source
 from daskfcm.urls import is_local, patiently
 
+_MOST_FILES_CHECKED = 32
+
 Span = tuple[int, int]  # the chunks from one number up to another
 
 
@@ -84,8 +86,11 @@ class Layout:
 
 
 def _require_visible(source: Source) -> None:
-    # Zarr reads a folder that is not there as all zeros.
-    for path in filter(is_local, source.files + source.staged):
+    # Zarr reads a folder that is not there as all zeros. This runs for each chunk, so of a
+    # source with thousands of files only the first are looked for.
+    for path in filter(
+        is_local, source.files[:_MOST_FILES_CHECKED] + source.staged[:_MOST_FILES_CHECKED]
+    ):
         if not os.path.exists(path):
             raise DaskFCMError(
                 f"A worker cannot see {path}. Keep the input in place during the run, on storage "

@@ -45,5 +45,6 @@ class Needs:
             raise DaskFCMError(
                 f"A worker has a memory limit of {format_bytes(workers.memory_limit)}, too little "
                 f"for this job. Give each at least {-(-least // 10**7) * 10}MB (--memory-limit, or "
-                f"in the cluster file){threads}, or store the input in smaller chunks."
+                f"in the cluster file){threads}, with fewer workers if need be. Input that is "
+                "stored in smaller chunks may need less."
             )

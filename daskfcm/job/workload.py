@@ -17,7 +17,7 @@ from daskfcm.store.schema import RowVariable, row_variables
 from daskfcm.store.writer import Tiling
 
 # Fitted to the peaks that tests/job/test_plan.py measures.
-_LIBRARY_BYTES = 270 * 10**6  # Python, the libraries and the compiler
+_LIBRARY_BYTES = 330 * 10**6  # Python, the libraries, the compiler, and what malloc keeps
 _CHUNK_COPIES = 4  # compressed, decoded, reordered, and the chunk before it
 _BYTES_PER_CHUNK_ROW = 32  # weights, priorities and positions
 _SAMPLE_COPIES = 11  # those that wait to be merged, and the copies made in merging and sending

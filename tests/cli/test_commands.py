@@ -72,7 +72,7 @@ def test_not_converging_is_said(daskfcm):
         (("--m", 1), "m must be a number above 1"),
         (("--max-itr", 1), "--max-iter"),
         (("--memory-limit", "lots"), "lots"),
-        (("--memory-limit", "10MB"), "at least 300MB"),
+        (("--memory-limit", "10MB"), "Give each at least"),
         (("--cluster", "nowhere.yaml"), "Cannot read nowhere.yaml"),
         (("--init", "nowhere.npy"), "Cannot read nowhere.npy"),
         (("-o", "iris.npy/out.zarr"), "inside the input"),

@@ -60,7 +60,7 @@ def test_a_worker_s_peak_is_under_the_plan_s_figure_and_above_half(run, source, 
 
 
 def test_ten_times_the_memory_limit_with_no_spilling_and_no_restart(run):
-    limit, rows = 440 * 10**6, np.round(oracle.blobs(2**18, 4, 2, dtype="f4")[0])
+    limit, rows = 500 * 10**6, np.round(oracle.blobs(2**18, 4, 2, dtype="f4")[0])
     n_chunks = -(-10 * limit // rows.nbytes)
     shape = (n_chunks * len(rows), 4)
     zarr.create_array("X.zarr", shape=shape, chunks=rows.shape, dtype="f4")[: len(rows)] = rows
@@ -78,7 +78,7 @@ def test_ten_times_the_memory_limit_with_no_spilling_and_no_restart(run):
 def test_a_plan_writes_nothing(daskfcm):
     job = {"input": "blobs:rows=1e8", "n_clusters": 8, "output": "out.zarr", "store": "labels"}
     text = daskfcm("plan", save(daskfcm.folder / "job.yaml", job), "--workers", 2).stdout
-    for fact in ("100,000,000 rows × 4", "382 of up to 262,144 rows", "95.37 MiB", "2 worker(s)"):
+    for fact in ("100,000,000 rows × 4", "382 of up to 262,144 rows", "95.37 MiB", "2 workers"):
         assert fact in text
     assert os.listdir(daskfcm.folder) == ["job.yaml"]
 
