@@ -42,7 +42,8 @@ def open_delimited(
     head = _typed_head(typical)
     empty = [field.name for field in head.schema if field.type == pa.null()]
     hopeful = _retyped(head, dict.fromkeys(empty, pa.float64()))
-    parser = _Parser(head.schema, choose_roles(name, hopeful, selection, wanted), selection)
+    roles = choose_roles(name, hopeful, selection, wanted)
+    parser = _Parser(head.schema, roles, are_named=bool(selection.columns or wanted))
 
     folder = scratch()
     tables = (table for file in files() if file.head for table in parser.tables(file))
@@ -86,10 +87,11 @@ def _retyped(head: pa.Table, kinds: dict[str, pa.DataType]) -> pa.Table:
 class _Parser:
     """Turns files' cells into tables of the columns in use."""
 
-    def __init__(self, schema: pa.Schema, roles: Roles, selection: Selection) -> None:
+    def __init__(self, schema: pa.Schema, roles: Roles, are_named: bool) -> None:
         self.roles, self.kinds = roles, dict(zip(schema.names, schema.types, strict=True))
         self.n_blank = 0
-        self._are_named = bool(selection.columns)
+        self._has_only_numbers = not roles.ids and pa.string() not in schema.types
+        self._are_named = are_named
 
     def tables(self, file: DelimitedFile) -> Iterator[pa.Table]:
         self._require_columns(file)
@@ -104,11 +106,10 @@ class _Parser:
 
     def _without_blank_rows(self, file: DelimitedFile) -> Iterator[pa.RecordBatch]:
         """Among nothing but numbers, a blank row is a row of gaps, unless none is filled below."""
-        keeps_gaps = len(self.roles.numeric) == len(file.names)
         n_waiting = 0
         for batch in file.batches():
             is_blank = _blank_rows(batch)
-            if keeps_gaps and not is_blank.all():
+            if self._has_only_numbers and not is_blank.all():
                 if n_waiting:
                     yield pa.record_batch([pa.repeat("", n_waiting)] * len(file.names), file.names)
                 n_waiting = int(is_blank[::-1].argmin())

@@ -13,7 +13,7 @@ _SPACES = " '’\u00a0\u202f"  # between thousands, and never a decimal mark
 _DIGITS = rf"(?:[0-9]{{1,3}}(?:[.,{_SPACES}][0-9]{{3}})+|[0-9]+)(?:[.,][0-9]*)?|[.,][0-9]+"
 _UNIT = r"(?:\s?[%$€£¥]\s?)?"
 _LIKE_A_NUMBER = re.compile(
-    rf"[-+−(]?{_UNIT}-?(?:{_DIGITS})(?:e[-+]?[0-9]+)?{_UNIT}\)?|[-+]?inf(?:inity)?", re.IGNORECASE
+    rf"[-+−(]?{_UNIT}-?(?:{_DIGITS})(?:e[-+]?[0-9]+)?{_UNIT}[-)]?|[-+]?inf(?:inity)?", re.IGNORECASE
 )
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 

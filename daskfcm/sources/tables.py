@@ -54,10 +54,19 @@ def open_table(
 
         source = open_delimited(name, files, selection, scratch, wanted)
     source.files = tuple(files)
+    if wanted:
+        source.features = _spelled_as(wanted, source.features)
     if len(files) > 1:
         names = listing((file_name(file) for file in files), most=3)
         source.notes = (f"Rows of {len(files):,} files, in this order: {names}", *source.notes)
     return source
+
+
+def _spelled_as(wanted: Sequence[str], features: Sequence[str]) -> tuple[str, ...]:
+    from daskfcm.sources.tables_columns import folded
+
+    spellings = {folded(name): name for name in wanted} | {name: name for name in wanted}
+    return tuple(spellings.get(name, spellings.get(folded(name), name)) for name in features)
 
 
 def file_name(url: str) -> str:

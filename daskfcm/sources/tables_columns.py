@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ _ID_NAME = re.compile(
     rf"(.+ )?(id|uuid|guid)|id .+|index|idx|row|no|nr|unnamed \d+|index level \d+|null dask index"
     rf"|({_THINGS}) ?(id|no|nr|num|number|index)"
 )
+_DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Roles:
         return list(dict.fromkeys(name for name in named if name is not None))
 
     def notes(self) -> Iterator[str]:
-        yield f"Features: {listing(self.features)}"
+        yield f"Features: {listing(self.features, most=20)}"
         by_reason = defaultdict(list)
         for column, reason in self.unused.items():
             by_reason[reason].append(column)
@@ -67,7 +69,9 @@ def choose_roles(
         for column, values in columns.items()
         if (reason := "index or partition" if column in keys else _why_an_id(column, values))
     }
-    unused = {field.name: kind for field in head.schema if (kind := _other_kind(field.type))}
+    # A spreadsheet may write a date as a count of days.
+    unused = {c: "named like a date" for c in columns if _DATE_NAME.fullmatch(_words(c))}
+    unused |= {field.name: kind for field in head.schema if (kind := _other_kind(field.type))}
     unused |= identifying | dict.fromkeys(ids, "ID") | dict.fromkeys(excluded, "excluded")
     unused |= dict.fromkeys(weights, "weights") | dict.fromkeys(mask, "mask")
 
@@ -101,14 +105,24 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def is_named_like_an_id(column: str) -> bool:
-    spaced = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", column)
-    return bool(_ID_NAME.fullmatch(" ".join(re.findall(r"[^\W_]+", spaced.lower()))))
+    return bool(_ID_NAME.fullmatch(_words(column)))
+
+
+def folded(column: str) -> str:
+    """The same for names that differ only in letter case, padding or Unicode form."""
+    return normalize("NFKC", column).strip().casefold()
+
+
+def _words(column: str) -> str:
+    """customerID as 'customer id'."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)
+    return " ".join(re.findall(r"[^\W_]+", folded(spaced)))
 
 
 def _column(name: str, word: str, columns: Collection[str]) -> str:
     if word in columns:
         return word
-    alike = [column for column in columns if column.strip().casefold() == word.casefold()]
+    alike = [column for column in columns if folded(column) == folded(word)]
     if len(alike) != 1:
         raise DaskFCMError(f"{name} has no column '{word}'. {suggestion(word, columns)}")
     return alike[0]
@@ -116,13 +130,14 @@ def _column(name: str, word: str, columns: Collection[str]) -> str:
 
 def _columns_of_model(name: str, wanted: Sequence[str], columns: Collection[str]) -> list[str]:
     """A feature such as embedding[7] comes from the list column of that name."""
-    needed = dict.fromkeys(w if w in columns else re.sub(r"\[\d+]$", "", w) for w in wanted)
-    if lacking := [column for column in needed if column not in columns]:
+    present = set(map(folded, columns))
+    needed = dict.fromkeys(w if folded(w) in present else re.sub(r"\[\d+]$", "", w) for w in wanted)
+    if lacking := [column for column in needed if folded(column) not in present]:
         raise DaskFCMError(
             f"{name} lacks columns that the model was fitted on: {listing(lacking)}. It has: "
             f"{listing(columns, most=30)}. Add or rename them."
         )
-    return list(needed)
+    return [_column(name, column, columns) for column in needed]
 
 
 def _default_features(

@@ -1,0 +1,128 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from daskfcm import FuzzyCMeans
+from daskfcm.errors import DaskFCMError
+from daskfcm.sources import base, parquet
+from daskfcm.sources.selection import Selection
+from daskfcm.sources.tables import is_table, open_table
+
+X = np.random.default_rng(0).normal(size=(1000, 3)).astype(np.float32)
+
+
+def opened(path, wanted=None, **options):
+    return open_table([str(path)], Selection.checked(options), lambda: str(path.parent), wanted)
+
+
+def saved(path, columns, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+def values(source, start=0, stop=None):
+    return source.read((slice(start, stop or source.n_rows),)).decoded()
+
+
+@pytest.mark.parametrize("group_rows", [1, 130, 1000])
+@pytest.mark.parametrize("is_too_large", [False, True])
+def test_any_range_of_any_row_groups(tmp_path, monkeypatch, group_rows, is_too_large):
+    monkeypatch.setattr(base, "_CHUNK_ROWS", 300)
+    if is_too_large:
+        monkeypatch.setattr(parquet, "_MOST_GROUP_BYTES", 100)
+    columns = {"id": np.arange(1000) * 2 + 2**60, "a": X[:, 0], "b": X[:, 1], "c": X[:, 2]}
+    source = opened(saved(tmp_path / "t.parquet", columns, row_group_size=group_rows))
+    assert source.dtype == np.float32
+    assert bool(source.staged) == is_too_large
+    assert not is_too_large or max(source.chunks[0]) <= 300
+    assert_array_equal(values(source, 99, 777), X[99:777])
+    assert source.read_ids((slice(99, 777),))["id"].tolist() == columns["id"][99:777].tolist()
+
+
+@pytest.mark.parametrize("kind", [pa.list_, pa.large_list, lambda item: pa.list_(item, 3)])
+def test_a_sole_list_column_holds_the_features(tmp_path, kind):
+    lists = pa.array([None, *X[1:].tolist()], kind(pa.float32()))
+    path = saved(tmp_path / "t.parquet", {"stars": X[:, 0], "v": lists})
+    source = opened(path)
+    assert source.features == ("v[0]", "v[1]", "v[2]")
+    assert "Not features (beside a list column): stars" in source.notes
+    assert_array_equal(values(source), [[np.nan] * 3, *X[1:]])
+    assert_array_equal(values(opened(path, source.features), 5, 9), X[5:9])
+    assert_array_equal(values(opened(path, columns="v,stars"), 5, 9), X[5:9, [0, 1, 2, 0]])
+
+
+def test_lists_of_unequal_length_are_refused(tmp_path):
+    source = opened(saved(tmp_path / "t.parquet", {"v": [[1, 2], [3, 4], [5], [6, 7, 8]]}))
+    with pytest.raises(DaskFCMError, match=r"Row 3 .* 1 values in column 'v'"):
+        values(source)
+
+
+def test_hive_partitions(tmp_path):
+    root = tmp_path / "run=1" / "data"
+    saved(root / "shop=007" / "month=10" / "0.parquet", {"a": [2.5, None]})
+    saved(root / "shop=007" / "month=9" / "0.parquet", {"a": [1]})
+    saved(root / "_temporary" / "0.parquet", {"a": [99]})
+    assert is_table(str(root)) and is_table(f"{root}/*") and not is_table(f"{root}/*.tif")
+    source = opened(root)
+    assert_array_equal(values(source), [[1], [2.5], [np.nan]])
+    found = {name: ids.tolist() for name, ids in source.read_ids((slice(0, 3),)).items()}
+    assert found == {"shop": ["007"] * 3, "month": [9, 10, 10]}
+    assert_array_equal(values(opened(root, columns="month")), [[9], [10], [10]])
+
+
+def test_bad_files_are_named(tmp_path):
+    good = saved(tmp_path / "data" / "0.parquet", {"a": [1, 5], "b": [2, 7]})
+    other = saved(tmp_path / "data" / "1.parquet", {"a": [1]})
+    with pytest.raises(DaskFCMError, match=r"1\.parquet lacks .*: b"):
+        opened(good.parent)
+    other.write_bytes(good.read_bytes()[:-20])
+    with pytest.raises(DaskFCMError, match=r"Cannot read .*1\.parquet"):
+        opened(good.parent)
+    with pytest.raises(DaskFCMError, match="has no rows"):
+        opened(saved(tmp_path / "none.parquet", {"a": pa.array([], pa.int8())}))
+    with pytest.raises(DaskFCMError, match="does not exist"):
+        opened(tmp_path / "absent.parquet")
+
+
+def test_ids_of_any_name_and_type_reach_the_result(tmp_path, run):
+    when = [datetime.datetime(2024, 1, day) for day in (1, 2, 3, 4)]
+    ids = {
+        "cluster": ["007", "", None, "é"],
+        "a/b c": [2**62 + 1, None, 3, 4],
+        "when": when,
+        "raw": [b"\xff", b"a", b"b", b"c"],
+        "kind": pa.array(["u", "v", "u", "v"]).dictionary_encode(),
+    }
+    path = saved(tmp_path / "t.parquet", {**ids, "x": [0, 1, 10, 11]})
+    labels = run(path, id=list(ids))["labels"]
+    assert labels.values.tolist() == [0, 0, 1, 1]
+    assert labels["input_cluster"].values.tolist() == ["007", "", "", "é"]
+    assert labels["a_b_c"].values.tolist() == [str(2**62 + 1), "", "3", "4"]
+    assert_array_equal(labels["when"], np.array(when, "datetime64[us]"))
+    assert labels["raw"].values[0] == "ff"
+    assert labels["kind"].values.tolist() == ["u", "v", "u", "v"]
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "options"),
+    [
+        ("tables/flights.parquet", [], {}),
+        ("tables/penguins-raw.csv", ["Sample Number"], {}),
+        ("tables/yeast.csv", [], {"missing": "partial", "standardize": "rows"}),
+    ],
+)
+def test_real_tables_give_the_centres_of_their_values(shared, run, name, dropped, options):
+    path = shared / "data" / name
+    frame = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(path)
+    numbers = frame.select_dtypes("number").drop(columns=dropped)
+    expected = FuzzyCMeans(3, **options).fit(numbers.to_numpy(float))
+    result = run(path, 3, **options)
+    assert result["feature"].values.tolist() == numbers.columns.tolist()
+    assert_allclose(result["centers"], expected.cluster_centers_, rtol=1e-6, atol=1e-9)
+    assert_array_equal(result["labels"], expected.labels_)
