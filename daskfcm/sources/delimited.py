@@ -42,7 +42,8 @@ def open_delimited(
     head = _typed_head(typical)
     empty = [field.name for field in head.schema if field.type == pa.null()]
     hopeful = _retyped(head, dict.fromkeys(empty, pa.float64()))
-    roles = choose_roles(name, hopeful, selection, wanted)
+    codes = _codes(typical)
+    roles = choose_roles(name, hopeful, selection, wanted, codes)
     parser = _Parser(head.schema, roles, are_named=bool(selection.columns or wanted))
 
     folder = scratch()
@@ -54,7 +55,7 @@ def open_delimited(
     ]
 
     head = _retyped(head, {column: parser.kinds[column] for column in empty})
-    roles = replace(choose_roles(name, head, selection, wanted), ids=parser.roles.ids)
+    roles = replace(choose_roles(name, head, selection, wanted, codes), ids=parser.roles.ids)
     types = dict.fromkeys(roles.numeric, pa.float64())
     types |= {_AS_TEXT + column: pa.string() for column in roles.ids}
     source = TableSource(name, pieces, types, roles, selection, {}, id_prefix=_AS_TEXT)
@@ -76,6 +77,17 @@ def _typed_head(file: DelimitedFile) -> pa.Table:
             except NotANumber:
                 pass  # it is reported with its row if the column is used
     return pa.table(columns)
+
+
+def _codes(file: DelimitedFile) -> dict[str, str]:
+    """The columns of distinct whole numbers with zeros in front, like 007."""
+    return {
+        name: "codes with leading zeros"
+        for name, cells in zip(file.names, zip(*file.head, strict=True), strict=True)
+        if all(map(str.isdecimal, cells))
+        and any(re.match(r"0\d\d", cell) for cell in cells)
+        and len(set(cells)) == len(cells)
+    }
 
 
 def _retyped(head: pa.Table, kinds: dict[str, pa.DataType]) -> pa.Table:

@@ -15,7 +15,7 @@ from fsspec.compression import compr
 from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.sources.base import numbered
 from daskfcm.sources.delimited_header import find_header, usual_width
-from daskfcm.sources.delimited_numbers import decimal_mark, is_like_a_number
+from daskfcm.sources.delimited_numbers import decimal_mark, is_like_a_number, is_word
 from daskfcm.sources.tables import file_name
 from daskfcm.sources.tables_source import no_rows
 from daskfcm.urls import filesystem
@@ -147,10 +147,18 @@ def _separator(lines: Sequence[str]) -> str:
     some = lines[: max(_JUDGED_LETTERS * len(lines) // sum(map(len, lines)), _HEAD_LINES)]
 
     def merit(separator: str) -> tuple[int, bool]:
-        rows = list(_rows(some, separator).values()) or [[]]
+        rows = list(_rows(some, separator).values()) or [[""]]
+        width = usual_width(rows)
+        if width == 1 and separator != "," and not _is_one_column([row[0] for row in rows]):
+            return 0, False
         letters = sum(len(cell) + 1 for row in rows for cell in row if is_like_a_number(cell))
-        return letters, len(rows[0]) == usual_width(rows)
+        return letters, len(rows[0]) == width
 
     merits = {separator: merit(separator) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
-    return " " if not merits[best][0] and merit(" ") > (0, True) and best not in some[-1] else best
+    return " " if not merits[best][0] and merit(" ")[0] and best not in some[-1] else best
+
+
+def _is_one_column(cells: Sequence[str]) -> bool:
+    """1,5 is one number, and not two, only below a header that has no comma."""
+    return is_word(cells[0]) and not any("," in cell for cell in cells if is_word(cell))

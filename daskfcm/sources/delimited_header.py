@@ -14,7 +14,6 @@ from daskfcm.sources.tables_columns import is_named_like_an_id
 
 Row = Sequence[str]
 
-_CORNER = re.compile(r"(gene|probe|sample|name|symbol)s?", re.IGNORECASE)
 _MANY = 8  # so many numbers are hardly in order by chance
 
 
@@ -32,34 +31,35 @@ def find_header(url: str, rows: Sequence[Row]) -> tuple[int, list[str] | None]:
     numeric = [j for j in range(width) if kind_of(row[j] for row in body) == pa.float64()]
 
     def is_data(row: Row) -> bool:
-        return len(row) == width and 2 * sum(is_like_a_number(row[j]) for j in numeric) > len(
-            numeric
-        )
+        n_numbers = sum(is_like_a_number(row[j]) for j in numeric) if len(row) == width else 0
+        return 2 * n_numbers > len(numeric)
 
-    # A title has fewer cells than the header, and a row of units below it has no more.
-    above = list(takewhile(lambda row: not is_data(row), rows))
+    def is_title(row: Row) -> bool:
+        return len(row) != width or (width > 2 and is_word(row[0]) and not any(row[1:]))
+
+    # The header has words above the numbers, and no fewer than a title or a row of units has.
+    above = takewhile(lambda row: not is_data(row), rows)
     fitted = {index: _fitted(row, width, body) for index, row in enumerate(above)}
     headers = {
         index: row
         for index, row in fitted.items()
-        if row and any(is_word(row[j]) for j in numeric or range(width))
+        if row and not is_title(row) and any(is_word(row[j]) for j in numeric or range(width))
     }
     if headers:
         index = max(headers, key=lambda index: len(set(headers[index]) - {""}))
         return index + 1, _names(url, headers[index])
 
-    # Any title has its text in the first cell alone.
-    starts = (
-        i for i, row in enumerate(rows) if len(row) == width and (any(row[1:]) or is_data(row))
-    )
-    start = next(starts, 0)
-    before = fitted.get(start - 1)
-    if before and len(rows[start - 1]) < width and all(before[1:]):
-        return start, _names(url, before)
-    if numeric and _names_are_numbers(
-        url, rows[start], full[full.index(rows[start]) + 1 :], numeric
-    ):
+    start = next((index for index, row in enumerate(rows) if not is_title(row)), 0)
+    if start and (short := fitted.get(start - 1)) and all(short[1:]):
+        return start, _names(url, short)
+    below = [row for row in rows[start + 1 :] if len(row) == width]
+    if numeric and below and _names_are_numbers(url, rows[start], below, numeric):
         return start + 1, _names(url, rows[start])
+    if start and len(rows[start - 1]) > width:
+        raise DaskFCMError(
+            f"{url} has {len(rows[start - 1]):,} names in its header, but {width:,} cells in most "
+            "rows. Make them agree, or delete that line if it is a title."
+        )
     return start, None
 
 
@@ -73,44 +73,32 @@ def _fitted(row: Row, width: int, body: Sequence[Row]) -> Row | None:
 
 def _names_are_numbers(url: str, first: Row, body: Sequence[Row], numeric: list[int]) -> bool:
     """Whether a first row of numbers is a header, as times, years or wavelengths are."""
-    if not body:
-        return False
-    corner = first[0]
-    has_row_names = 0 not in numeric
-    if not corner:
-        return (
-            all(first[1:]) and all(row[0] for row in body) and (has_row_names or _rises(first[1:]))
-        )
-    if (has_row_names or is_word(corner)) and (
-        _CORNER.fullmatch(corner) or _is_id_title(corner, body)
-    ):
-        return True
-
-    cells = [first[j] for j in numeric if not is_word(first[j])]
+    cells = [first[j] for j in numeric if is_like_a_number(first[j])]
     below = [[row[j] for j in numeric] for row in body[:20]]
     is_whole = all(cell.isdecimal() for cell in cells)
-    over_fractions = is_whole and sum(bool(re.search("[.,]", c)) for row in below for c in row) > (
-        len(below) * len(numeric) / 2
-    )
-    is_default = cells == [str(j) for j in range(len(numeric))]  # what pandas writes
-    if is_default and over_fractions and len(cells) > 1:
+    has_row_names = 0 not in numeric
+    # Like gene_id above the genes, but not like ID_1 above ID_2.
+    if is_named_like_an_id(first[0]) and not any(is_named_like_an_id(row[0]) for row in body):
         return True
+    if not first[0] and all(first[1:]) and all(row[0] for row in body):
+        return has_row_names or (is_whole and _rises(cells))
+
+    n_fractions = sum(bool(re.search("[.,]", cell)) for row in below for cell in row)
+    stands_out = is_whole and 2 * n_fractions > len(below) * len(numeric)
+    is_default = cells == [str(j) for j in range(len(numeric))]  # what pandas writes
     if _rises(cells) and not all(map(_rises, below)):
-        are_years = is_whole and all(1800 < int(cell) < 2200 for cell in cells) and has_row_names
-        has_words = len(cells) < len(numeric)
-        if len(cells) >= _MANY or (over_fractions and len(cells) > 2) or are_years or has_words:
+        are_years = is_whole and has_row_names and all(1800 < int(cell) < 2200 for cell in cells)
+        has_words = is_whole and any(is_word(first[j]) for j in numeric)
+        if len(cells) >= _MANY or (stands_out and len(cells) > 2) or are_years or has_words:
             return True
-    if is_default and (len(cells) > 1 or over_fractions):
+    if is_default and stands_out and len(cells) > 1:
+        return True
+    if is_default and (stands_out or len(cells) > 1):
         raise DaskFCMError(
             f"The first row of {url}, {listing(cells)}, may be data or the numbers of the columns. "
             "Give the file a header in which the columns' names have letters."
         )
     return False
-
-
-def _is_id_title(corner: str, body: Sequence[Row]) -> bool:
-    """Like gene_id, but not like ID_1 above ID_2."""
-    return is_named_like_an_id(corner) and not any(is_named_like_an_id(row[0]) for row in body)
 
 
 def _rises(cells: Row) -> bool:

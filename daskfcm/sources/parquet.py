@@ -114,7 +114,8 @@ def open_parquet(
         raise no_rows(name)
     files = [file for file, _ in filled]
     schema = _common_schema(name, [contents.schema for _, contents in filled])
-    keys = [*files[0].partition, *(schema.pandas_metadata or {}).get("index_columns", ())]
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    keys = dict.fromkeys(map(str, index), "index") | dict.fromkeys(files[0].partition, "partition")
     roles = choose_roles(name, _head(files, schema), selection, wanted, keys)
     for file, contents in filled:
         _require_columns(file.url, contents.schema, roles)
@@ -127,12 +128,12 @@ def open_parquet(
     is_large = [run.n_rows * row_bytes > _MOST_GROUP_BYTES for run in runs]
     folder = scratch() if any(is_large) else None
 
-    def pieces_of(index: int) -> Sequence[Piece]:
-        if not is_large[index]:
-            return [runs[index]]
+    def pieces_of(number: int) -> Sequence[Piece]:
+        if not is_large[number]:
+            return [runs[number]]
         columns = list(dict.fromkeys([*roles.numeric, *roles.ids]))
-        tables = enumerate(runs[index].file.batches(columns, n_rows, runs[index].groups))
-        return [StagedPiece.of(table, f"{folder}/{index}-{part}.arrow") for part, table in tables]
+        tables = enumerate(runs[number].file.batches(columns, n_rows, runs[number].groups))
+        return [StagedPiece.of(table, f"{folder}/{number}-{part}.arrow") for part, table in tables]
 
     with ThreadPoolExecutor(_THREADS) as pool:
         pieces = [piece for some in pool.map(pieces_of, range(len(runs))) for piece in some]

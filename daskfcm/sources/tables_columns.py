@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from daskfcm.errors import DaskFCMError, listing, suggestion
 from daskfcm.sources.selection import Selection
 
-_THINGS = "row|record|serial|case|sample|subject|patient|user|customer|item|object|cell|gene"
+_THINGS = "row|record|serial|case|sample|subject|patient|user|customer|item|object|cell|gene|probe"
 _ID_NAME = re.compile(
-    rf"(.+ )?(id|uuid|guid)|id .+|index|idx|row|no|nr|unnamed \d+|index level \d+|null dask index"
-    rf"|({_THINGS}) ?(id|no|nr|num|number|index)"
+    r"(.+ )?(id|uuid|guid)|id .+|index|idx|no|nr|name|symbol"
+    r"|unnamed \d+|index level \d+|null dask index"
+    rf"|({_THINGS}) ?(id|no|nr|num|number|index|name)?"
 )
 _DATE_NAME = re.compile(r"(.+ )?(date|datetime|timestamp)( .+)?")
 
@@ -51,9 +52,9 @@ def choose_roles(
     head: pa.Table,
     selection: Selection,
     wanted: Sequence[str] | None,
-    keys: Collection[str] = (),
+    keys: Mapping[str, str],
 ) -> Roles:
-    """Judges by `head`, the table's first rows. The file itself marks `keys` as no data."""
+    """Judges by `head`, the table's first rows. `keys` has the format's own IDs, and why."""
     if selection.variable:
         raise DaskFCMError(f"{name} is a table. Choose its features with --columns.")
     columns = dict(zip(head.column_names, head.columns, strict=True))
@@ -67,7 +68,7 @@ def choose_roles(
     identifying = {
         column: reason
         for column, values in columns.items()
-        if (reason := "index or partition" if column in keys else _why_an_id(column, values))
+        if (reason := keys.get(column) or _why_an_id(column, values))
     }
     # A spreadsheet may write a date as a count of days.
     unused = {c: "named like a date" for c in columns if _DATE_NAME.fullmatch(_words(c))}

@@ -93,6 +93,9 @@ def test_compressed(read, ending, compress):
     [
         ("0\n1\n10\n11\n", ("x0",), [[0], [1], [10], [11]]),
         ("x\n1,5\n2,25\n", ("x",), [[1.5], [2.25]]),
+        ("a,b\n,2\n3,\n5,1\n", ("a", "b"), [[np.nan, 2], [3, np.nan], [5, 1]]),
+        (",2.5\n3,4\n5,1\n", ("x0", "x1"), [[np.nan, 2.5], [3, 4], [5, 1]]),
+        ("Title,,\n4,2,5\n4,3,1\n", ("x0", "x1", "x2"), [[4, 2, 5], [4, 3, 1]]),
         ("1,2,3\n4,5,6\n7,8,9\n", ("x0", "x1", "x2"), [[1, 2, 3], [4, 5, 6], [7, 8, 9]]),
         ("5.1,3,iris\n4.9,2,iris\n", ("x0", "x1"), [[5.1, 3], [4.9, 2]]),
         ("0,1\n0.5,0.25\n1.5,0.75\n", ("0", "1"), [[0.5, 0.25], [1.5, 0.75]]),
@@ -123,6 +126,8 @@ def test_headers(read, text, features, expected):
         (CLEAN + "Total,8.75,1032\n", {}, "last row .* 'Total'"),
         (CLEAN + "eve,1", {}, "3 columns, but this row has 2: 'eve,1'"),
         ('a,b,note\n1,2,x\n3,4,"y\n5,6,z\n7,8,w\n', {}, "never closed in data row 2"),
+        ("1.5,oops,3\n3,4,9\n5,1,1\n", {}, "'oops' in data row 1 of column 'x1'"),
+        ("a,b,c\n1,2\n3,4\n", {}, "3 names in its header, but 2 cells"),
         ("a,a\n1,2\n", {}, "several columns named a"),
         ("0,1\n5,3\n9,2\n", {}, "may be data or the numbers of the columns"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
@@ -150,6 +155,12 @@ def test_counters_ids_and_dates_are_features_only_if_asked_for(read):
     assert ids(source)["customerID"][1] == "007"
 
 
+def test_codes_with_leading_zeros_are_ids_under_any_name(read):
+    source = read("agent,month,x\n007,01,1\n120,02,5\n")
+    assert source.features == ("month", "x")
+    assert ids(source) == {"agent": ["007", "120"]}
+
+
 def test_a_model_takes_its_columns_in_any_order_and_case(read):
     source = read("B,extra,A\n1,2,3\n", wanted=["a", "b"])
     assert source.features == ("a", "b")
@@ -174,7 +185,7 @@ def test_a_long_file_is_judged_beyond_its_first_rows(read):
     assert len(pickle.dumps(source)) < 3000
     assert_array_equal(values(source)[:n, 0], np.arange(n) % 97)
     assert values(source)[n, 1] == 2.5
-    with pytest.raises(DaskFCMError, match="'n.d.' in data row 300,002 of column 'a'"):
+    with pytest.raises(DaskFCMError, match=r"'n\.d\.' in data row 300,002 of column 'a'"):
         read(text + "n.d.,1,\n")
 
 
