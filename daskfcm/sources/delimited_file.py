@@ -136,7 +136,8 @@ class DelimitedFile:
 
 def _rows(lines: Sequence[str], separator: str) -> dict[int, list[str]]:
     """The rows that hold anything, each by the number of lines up to its end."""
-    bare = (line.removeprefix("\ufeff").strip(" \r\n") + "\n" for line in lines)
+    # NumPy puts "# " before the header.
+    bare = (line.removeprefix("\ufeff").removeprefix("# ").strip(" \r\n") + "\n" for line in lines)
     reader = csv.reader(bare, delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     return {end: row for end, row in rows if any(row)}

@@ -89,7 +89,8 @@ def _names_are_numbers(url: str, first: Row, body: Sequence[Row], numeric: list[
     if _rises(cells) and not all(map(_rises, below)):
         are_years = is_whole and has_row_names and all(1800 < int(cell) < 2200 for cell in cells)
         has_words = is_whole and any(is_word(first[j]) for j in numeric)
-        if len(cells) >= _MANY or (stands_out and len(cells) > 2) or are_years or has_words:
+        is_axis = len(cells) >= _MANY and not any(map(_rises, below))
+        if is_axis or (stands_out and len(cells) > 2) or are_years or has_words:
             return True
     if is_default and stands_out and len(cells) > 1:
         return True
@@ -110,7 +111,7 @@ def _rises(cells: Row) -> bool:
 
 
 def _names(url: str, header: Row) -> list[str]:
-    first = header[0].removeprefix("# ") or ("id" if "index" in header else "index")
+    first = header[0] or ("id" if "index" in header else "index")
     names = [first, *header[1:]]
     names = [name or spare for name, spare in zip(names, numbered(len(names)), strict=True)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

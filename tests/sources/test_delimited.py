@@ -54,6 +54,7 @@ SPELLINGS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
     "aligned": CLEAN.replace(",", "   "),
+    "numpy": "# " + CLEAN.replace(",", " "),
     "padded": CLEAN.replace(",", ", ").replace(" 30", ' "30"'),
     "title": "\ufeffRésumé, 2024\n\n" + CLEAN,
     "padded title": "Survey,,\nRows,4,\n,,\n" + CLEAN,
