@@ -57,13 +57,15 @@ def choose_roles(
     """Judges by `head`, the table's first rows. `keys` has the format's own IDs, and why."""
     if selection.variable:
         raise DaskFCMError(f"{name} is a table. Choose its features with --columns.")
+    if selection.mask_keep and selection.mask is None:
+        raise DaskFCMError(f"--mask-keep needs a column of {name}. Name one with --mask.")
     columns = dict(zip(head.column_names, head.columns, strict=True))
 
     def named(words: Sequence[str | None] | None) -> list[str]:
         found = (_column(name, word, columns) for word in words or () if word is not None)
         return list(dict.fromkeys(found))
 
-    weights, mask = named([selection.weights]), named([getattr(selection, "mask", None)])
+    weights, mask = named([selection.weights]), named([selection.mask])
     ids, excluded = named(selection.id), named(selection.exclude)
     identifying = {
         column: reason

@@ -45,7 +45,7 @@ class TableSource(Source):
     ) -> None:
         """The ID columns `with_gaps` lack values. Pieces put `id_prefix` before an ID's name."""
         self.name, self._pieces, self._roles, self._widths = name, pieces, roles, widths
-        self._mask_keep = getattr(selection, "mask_keep", None)
+        self._mask_keep = selection.mask_keep
         self._starts = [0, *accumulate(piece.n_rows for piece in pieces)]
         if not self._starts[-1]:
             raise no_rows(name)

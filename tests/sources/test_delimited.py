@@ -134,6 +134,7 @@ def test_headers(read, text, features, expected):
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN, {"columns": "a,name"}, "'name' .* holds text"),
         (CLEAN, {"exclude": "nam"}, "no column 'nam'. Did you mean 'name'"),
+        (CLEAN, {"mask_keep": "1"}, "Name one with --mask"),
         (CLEAN, {"wanted": ["a", "c"]}, "lacks columns that the model was fitted on: c"),
     ],
 )

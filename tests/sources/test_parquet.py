@@ -126,3 +126,11 @@ def test_real_tables_give_the_centres_of_their_values(shared, run, name, dropped
     assert result["feature"].values.tolist() == numbers.columns.tolist()
     assert_allclose(result["centers"], expected.cluster_centers_, rtol=1e-6, atol=1e-9)
     assert_array_equal(result["labels"], expected.labels_)
+
+
+def test_worker_processes_read_partitions_and_ids(tmp_path, run, cluster):
+    saved(tmp_path / "data" / "part=a" / "0.parquet", {"x": [0, 10]})
+    saved(tmp_path / "data" / "part=b" / "0.parquet", {"x": [11, 1]})
+    labels = run(tmp_path / "data", cluster=cluster.scheduler_address)["labels"]
+    assert labels.values.tolist() == [0, 1, 1, 0]
+    assert labels["part"].values.tolist() == ["a", "a", "b", "b"]
