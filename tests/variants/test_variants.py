@@ -207,11 +207,9 @@ def test_through_a_store_on_any_workers_and_chunks(run, cluster, image, variant)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_sweeps_find_the_number_of_clusters(image, variant):
-    rows = image[:40, :40]
-    if variant == "spatial":  # neighbours must be alike
-        rows = rows.reshape(-1, 3)[np.argsort(FuzzyCMeans(4).fit_predict(rows.reshape(-1, 3)))]
-    model = FuzzyCMeans(range(3, 6), variant=variant).fit(as_image(rows.reshape(40, 40, 3)))
+def test_sweeps_find_the_number_of_clusters(variant):
+    rows = np.repeat(10 * np.eye(4), 400, axis=0) + np.random.default_rng(0).normal(size=(1600, 4))
+    model = FuzzyCMeans(range(3, 6), variant=variant).fit(as_image(rows.reshape(40, 40, 4)))
     assert model.n_clusters_ == 4
 
 
