@@ -22,13 +22,14 @@ def print_plan(plan: "Plan", as_json: bool) -> None:
         return
     workers, limit = plan.workers, plan.workers.memory_limit
     count = f"{workers.count or 'supposing 1'} worker{'s' * ((workers.count or 1) > 1)}"
+    threads = f"{workers.threads} thread{'s' * (workers.threads > 1)}"
     passes = " to ".join(dict.fromkeys(map(str, plan.passes)))
     seconds = " to ".join(dict.fromkeys(map(format_time, plan.seconds)))
     lines = {
         "Input": f"{plan.n_rows:,} rows × {plan.n_features:,}, {format_bytes(plan.input_bytes)}",
         "Chunks": f"{plan.n_chunks:,} of up to {plan.chunk_rows:,} rows",
         "Output": f"up to {format_bytes(plan.output_bytes)}",
-        "Cluster": f"{plan.cluster}: {count} × {workers.threads} thread{'s' * (workers.threads > 1)}",
+        "Cluster": f"{plan.cluster}: {count} × {threads}",
         "Memory": f"up to {format_bytes(plan.peak_bytes)} per worker"
         + (f", of {format_bytes(limit)}" if limit else ""),
         "Pass": f"about {format_time(plan.pass_seconds)}, at this machine's speed",

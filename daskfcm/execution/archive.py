@@ -86,5 +86,7 @@ def _essence(value: Any) -> Any:
         return [*map(_essence, value)]
     if isinstance(value, dict | BaseModel):
         return _essence([*dict(value).items()])
+    if isinstance(value, type):
+        return value.__name__
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     return type(value).__name__, [_essence(getattr(value, f.name)) for f in fields if f.compare]

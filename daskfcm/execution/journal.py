@@ -5,6 +5,7 @@ and the journal answers them until it runs out.
 """
 
 import posixpath
+from collections.abc import Callable
 from typing import Any
 from zipfile import BadZipFile
 
@@ -15,8 +16,9 @@ from daskfcm.urls import content_of, delete, filesystem, patiently, put
 
 
 class Journal:
-    def __init__(self, url: str) -> None:
-        self._url, self._question = url, ""
+    def __init__(self, url: str, guard: Callable[[], None] = lambda: None) -> None:
+        """`guard` raises if this run may no longer write under `url`."""
+        self._url, self._guard, self._question = url, guard, ""
         files, _ = filesystem(url)
         with blaming(f"Cannot read {url}"):
             self._unasked = {posixpath.basename(path) for path in files.find(url)}
@@ -35,6 +37,7 @@ class Journal:
     def record(self, summaries: dict[Span, Any]) -> None:
         name = "-".join([self._question, *map(str, min(summaries, default=()))])
         content = archive.dumps(summaries)
+        self._guard()
         with blaming(f"Cannot write {self._url}"):
             patiently(put, f"{self._url}/{name}.npz", content)
 
@@ -50,5 +53,7 @@ class Journal:
 
     def _forget_unasked(self) -> None:
         """This run has taken another turn, and will write over what those entries vouch for."""
+        if self._unasked:
+            self._guard()
         while self._unasked:
             delete(f"{self._url}/{self._unasked.pop()}")

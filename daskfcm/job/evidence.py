@@ -41,11 +41,11 @@ def _local_stamps(path: str) -> Iterator[tuple[str, Any]]:
 def _remote_stamps(url: str) -> Iterator[tuple[str, Any]]:
     files, path = filesystem(url)
     try:
-        entry = patiently(files.info, path)
-    except FileNotFoundError:  # a web server need not show a folder
-        entry = {"type": "file"}
-    is_file = entry["type"] == "file"
-    entries = {path: entry} if is_file else patiently(lambda: files.find(path, detail=True))
+        entries = {path: patiently(files.info, path)}
+        if entries[path]["type"] != "file":
+            entries = patiently(lambda: files.find(path, detail=True))
+    except (FileNotFoundError, PermissionError):  # a server need not list a folder
+        entries = {path: {}}
     for name in sorted(entries):
         yield name, [str(entries[name][key]) for key in _STAMPS if key in entries[name]][:1]
 

@@ -26,7 +26,7 @@ from daskfcm.job.schema import Job, Placement, Prediction
 from daskfcm.job.workload import Workload
 from daskfcm.sources.base import Scratch
 from daskfcm.sources.opening import open_sources
-from daskfcm.store.destination import Claim, Destination
+from daskfcm.store.destination import Claim, Destination, root_attributes
 from daskfcm.store.writer import require_free_names
 from daskfcm.urls import absolute, is_generated, redacted
 
@@ -105,8 +105,9 @@ def _run(
     destination.require_room(work.output_bytes)
 
     stamped = stamp(inputs)
-    with destination.claimed(_fingerprint(work, stamped)) as claim, _resumable(claim, progress):
-        journal, needs = Journal(claim.checkpoint), work.needs
+    fingerprint = _fingerprint(work, stamped, model)
+    with destination.claimed(fingerprint) as claim, _resumable(claim, progress):
+        journal, needs = Journal(claim.checkpoint, claim.verify), work.needs
         if config.type not in ("threads", "local"):
             staged = [file for source in sources for file in source.staged]
             needs = replace(needs, check=StorageCheck.of(inputs + staged, claim))
@@ -121,6 +122,7 @@ def _run(
                 if not data.is_in_pass:  # a verdict on the data, which another run would repeat
                     journal.clear()
                 raise
+            claim.verify()  # a driver that has slept may have lost its lease to another run
             data.journals_tasks = True
             sizes = write_rows(data, fitted.model, claim, work.variables)
         if stamp(inputs) != stamped:
@@ -136,11 +138,12 @@ def _run(
         finish(claim.url, sources, fitted, work.parameters, sizes, run)
 
 
-def _fingerprint(work: Workload, stamped: str | None) -> str:
+def _fingerprint(work: Workload, stamped: str | None, model: str | None) -> str:
     """Equal for two runs only if they must give the same result."""
     asked = work.job.model_dump(exclude={*Placement.model_fields, "output", "overwrite"})
     found = [(source.chunks, source.features, str(source.dtype)) for source in work.sources]
-    return digest(__version__, asked, work.parameters, found, stamped or uuid4().hex)
+    applied = model and root_attributes(model)
+    return digest(__version__, asked, work.parameters, applied, found, stamped or uuid4().hex)
 
 
 @contextmanager

@@ -93,6 +93,33 @@ def test_a_fit_continues_at_the_pass_where_it_stopped(interrupted):
     assert essence("out.zarr") == essence("unbroken.zarr")
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [{"variant": "noise"}, {"variant": "gk"}, {"n_clusters": "2..3"}, {"input": "X.csv"}],
+    ids=str,
+)
+def test_other_kinds_of_job_continue_too(run, changes):
+    rows = oracle.blobs(100_000, 2, 3, std=3)[0]
+    zarr.create_array("X.zarr", data=rows)
+    np.savetxt("X.csv", rows, "%.3f", ",", header="a,b", comments="")
+    stopping = Watching()
+    stopping.advance = lambda _: stopping.labels[-1] == "Writing" and interrupt()
+    with pytest.raises(KeyboardInterrupt):
+        attempt(stopping, solver="auto", **changes)
+    assert attempt(Watching(), solver="auto", **changes).labels == []
+    attempt(Watching(), solver="auto", output="unbroken.zarr", **changes)
+    assert essence("out.zarr") == essence("unbroken.zarr")
+
+
+def test_a_run_that_has_lost_its_output_to_another_writes_no_more(interrupted):
+    def take_over():
+        folders.empty(os.path.abspath("out.zarr"))
+
+    with pytest.raises(DaskFCMError, match="no other run may use it"):
+        attempt(Watching("Pass 4", take_over))
+    assert os.listdir("out.zarr") == [folders.MARKER]
+
+
 @pytest.mark.parametrize("changes", [{"nodata": 0}, {"store": "labels"}, {}], ids=str)
 def test_a_changed_job_or_input_starts_afresh(interrupted, changes):
     if not changes:
