@@ -109,7 +109,7 @@ def _checked(dim: str | None, grid: Grid, sizes: Mapping[str, int]) -> str | Non
 def _inferred(grid: Grid, sizes: Mapping[str, int]) -> str:
     if named := [dim for dim in sizes if dim.lower() in _FEATURE_DIMS]:
         return named[0]
-    long = [dim for dim, size in sizes.items() if size > 1]
+    long = [dim for dim, size in sizes.items() if size > 1 or len(sizes) == 2]
     other = [dim for dim in long if dim.lower() != "z" and not axis_of(dim, grid.coordinates)]
     if len(grid.layers) > 1 or len(long) <= 1 or not other:
         return NO_FEATURE_DIM

@@ -12,6 +12,7 @@ from daskfcm.errors import DaskFCMError, optional
 from daskfcm.sources.axes import attributes_with
 from daskfcm.sources.grid import described
 from daskfcm.sources.stack import Stack
+from daskfcm.urls import redacted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -82,7 +83,9 @@ def _agree(own: "xr.DataArray", other: "xr.DataArray") -> bool:
 
 
 def _named_after_files(stacks: Sequence[Stack]) -> tuple[str, ...]:
-    stems = _distinctive([re.sub(r"(\.\w+?)(\.gz)?$", "", stack.name) for stack in stacks])
+    stems = _distinctive(
+        [re.sub(r"(\.\w+?)(\.gz)?$", "", redacted(stack.name)) for stack in stacks]
+    )
     return tuple(
         stem if len(stack.features) == 1 else f"{stem}:{name}"
         for stem, stack in zip(stems, stacks, strict=True)

@@ -1,7 +1,6 @@
 """xarray's data model, which NetCDF files and Zarr groups share, as a grid."""
 
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import xarray as xr
@@ -62,13 +61,20 @@ def _coordinates(dataset: xr.Dataset) -> xr.Dataset:
     for name, variable in dataset.coords.variables.items():
         alone = xr.Dataset({"it": variable.to_base_variable()})
         alone = xr.decode_cf(alone.drop_encoding(), decode_times=False, decode_timedelta=False)
-        # A calendar that xarray cannot decode stays as numbers, with its units.
-        with suppress(ValueError):
-            alone = xr.decode_cf(alone, decode_timedelta=False)
-        decoded = alone.variables["it"]
+        decoded = _with_dates(alone).variables["it"]
         decoded.encoding = {}
         if decoded.dtype.kind in "SU":  # Zarr 3 has no stable type for text of a fixed width
             decoded = decoded.astype(str).astype(object)
         is_large = decoded.size > _LARGE_COORDINATE and name not in dataset.dims
         found[name] = decoded.chunk("auto") if is_large else decoded
     return xr.Dataset(coords=found)
+
+
+def _with_dates(alone: xr.Dataset) -> xr.Dataset:
+    """Times that xarray cannot decode stay numbers, with units that it will not trip over."""
+    try:
+        return xr.decode_cf(alone, decode_timedelta=False)
+    except ValueError:
+        attrs = alone.variables["it"].attrs
+        attrs["time_units"] = attrs.pop("units")
+        return alone

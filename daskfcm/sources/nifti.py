@@ -29,7 +29,8 @@ def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
 
     space, volumes = header.get_data_shape()[:3], prod(header.get_data_shape()[3:])
     shape = space + (volumes,) * (volumes > 1)
-    array = RawArray(plain, shape, header.get_data_dtype(), header.get_data_offset(), "F")
+    offset = max(header.get_data_offset(), header.single_vox_offset)  # some writers leave it 0
+    array = RawArray(plain, shape, header.get_data_dtype(), offset, "F")
     slope, intercept = header.get_slope_inter()
     is_scaled = slope is not None and (slope, intercept) != (1, 0)
     layer = Layer(

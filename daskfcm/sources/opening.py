@@ -69,11 +69,11 @@ def _open(
     chosen = with_variables(grids, selection.variable, wanted, reserved)
     stacks = [stacked(grid, feature_dim) for grid in chosen]
     parts = [(stack, [grid]) for stack, grid in zip(stacks, grids, strict=True)]
-    if len(stacks) > 1 and (selection.combine or _combination(stacks, selection)) == "features":
+    has_variables = any(grid.has_variables for grid in grids)
+    if len(stacks) > 1 and _combination(stacks, selection, has_variables) == "features":
         parts = [(joined(stacks), grids)]
 
     # Where a format has bands and no variables, --variable names bands.
-    has_variables = any(grid.has_variables for grid in grids)
     columns = selection.columns or (None if has_variables else selection.variable)
     sources: list[Source] = []
     for stack, own in parts:
@@ -95,13 +95,13 @@ def _refuse(selection: Selection, options: Sequence[str], subject: str) -> None:
             raise DaskFCMError(f"--{flag} does not apply to {subject}. Leave it out.")
 
 
-def _combination(stacks: Sequence[Stack], selection: Selection) -> str:
+def _combination(stacks: Sequence[Stack], selection: Selection, has_variables: bool) -> str:
     """How several files are joined, where they make it plain."""
     names = [frozenset(stack.features) for stack in stacks]
-    if selection.resolution:
-        return "features"
+    if selection.combine or selection.resolution:
+        return selection.combine or "features"
     if all(stack.has_feature_names for stack in stacks):
-        if len(set(names)) == 1:
+        if len(set(names)) == 1 and (has_variables or len(names[0]) > 1):
             return "rows"
         if all(len(stack.layers) == len(stack.features) for stack in stacks):
             return "features"

@@ -12,6 +12,7 @@ import numpy as np
 import oracle
 import pytest
 import rasterio
+import rasterio.shutil
 import real_data
 import xarray as xr
 import zarr
@@ -21,7 +22,10 @@ from PIL import Image
 
 from daskfcm import DaskFCMError, FuzzyCMeans
 from daskfcm.execution.layout import Layout
+from daskfcm.execution.progress import Progress
 from daskfcm.export.exporting import export_result
+from daskfcm.job.files import read_job
+from daskfcm.job.running import run_job
 from daskfcm.sources.opening import open_sources
 from daskfcm.sources.selection import Inputs
 
@@ -216,7 +220,7 @@ def test_scenes_share_a_model_and_export_apart(run):
 
 
 @pytest.mark.parametrize("backing", ["numpy", "file", "dask"])
-def test_xarray_in_gives_lazy_xarray_out(tmp_path, backing):
+def test_xarray_in_gives_lazy_xarray_out(tmp_path, backing, anywhere):
     climate().to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
     data = climate() if backing == "numpy" else xr.open_dataset(tmp_path / "a.nc")
     sst = data.sst.chunk(time=1, lat=7) if backing == "dask" else data.sst
@@ -263,3 +267,46 @@ def test_gdal_sees_a_climate_grid_north_up(run):
     assert info["bands"][0]["noDataValue"] == 255 and "colorTable" in info["bands"][0]
     with rasterio.open("l.tif") as raster:
         assert_array_equal(raster.read(1).astype("int8"), result.labels[::-1])
+
+
+def test_a_calendar_of_months_leaves_a_result_that_opens(run):
+    time = ("time", [0, 1, 2], {"units": "months since 2000-01-01", "calendar": "noleap"})
+    climate().assign_coords(time=time).to_netcdf("a.nc")
+    assert_array_equal(run("a.nc", feature_dim="none").time, [0, 1, 2])
+
+
+def test_a_netcdf_group_and_a_jpeg_2000_mosaic(read):
+    climate().to_netcdf("a.nc", engine="h5netcdf", group="ocean")
+    assert_array_equal(read("a.nc", variable="ocean/sst", mask="ocean/sea")[1], only(KEPT) / 4)
+    tif("a.jp2", CUBE, driver="JP2OpenJPEG", reversible="yes", quality=100)
+    rasterio.shutil.copy("a.jp2", "a.vrt", driver="VRT")
+    assert_array_equal(read("a.vrt")[1], ROWS)
+
+
+def test_chunks_that_are_whole_maps_are_decoded_once(read, monkeypatch):
+    monkeypatch.setattr("daskfcm.sources.base._MOST_CHUNK_BYTES", 1000)
+    climate().to_netcdf("a.nc", engine="h5netcdf", encoding={"sst": {"chunksizes": (1, 24, 32)}})
+    source, rows = read("a.nc")
+    assert source.staged
+    assert_array_equal(rows, ROWS / 4)
+
+
+def test_bands_with_one_description_are_still_features(read):
+    for band, path in enumerate(("a.tif", "b.tif")):
+        with rasterio.open(tif(path, CUBE[band]), "r+") as raster:
+            raster.descriptions = ["Band 1"]
+    assert_array_equal(read(["b.tif", "a.tif"], wanted=["a", "b"])[1], ROWS[:, :2])
+
+
+def test_a_job_file_lists_scenes_in_place_of_input(run):
+    Path("jobs").mkdir()
+    for name, part in (("a", CUBE[:, :10]), ("b", CUBE[:, 10:])):
+        for band in range(3):
+            tif(f"jobs/{name}_B{band}.tif", part[band])
+    Path("jobs/j.yaml").write_text(
+        "{n_clusters: 3, output: o.zarr, scenes: [{name: a, input: a_*.tif},"
+        " {name: b, input: [b_B2.tif, b_B0.tif, b_B1.tif]}]}"
+    )
+    run_job(read_job("jobs/j.yaml", {}), Progress())
+    expected = FuzzyCMeans(3).fit(ROWS).labels_.reshape(24, 32)
+    assert_array_equal(xr.open_zarr("jobs/o.zarr", group="b").labels, expected[10:])
