@@ -2,9 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from daskfcm.sources.base import Region
 from daskfcm.urls import filesystem, is_local
 
 _MOST_OPEN_PER_THREAD = 16
@@ -31,6 +35,18 @@ class Handle:
                 del _open.files[next(iter(_open.files))]
             _open.files[self] = self._opener(*self._arguments)
         return _open.files[self]
+
+
+@dataclass(frozen=True)
+class ReopenedArray:
+    """An array that travels as its address alone."""
+
+    handle: Handle
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        return self.handle()[region]
 
 
 def open_binary(url: str) -> Any:

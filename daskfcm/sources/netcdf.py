@@ -10,7 +10,7 @@ import numpy as np
 from daskfcm.errors import optional
 from daskfcm.sources.base import Region, Scratch
 from daskfcm.sources.grid import Grid, default_dims
-from daskfcm.sources.handles import Handle, open_binary, path_or_file
+from daskfcm.sources.handles import Handle, ReopenedArray, open_binary, path_or_file
 from daskfcm.sources.labelled import from_dataset, open_undecoded
 from daskfcm.sources.layer import Layer
 from daskfcm.sources.selection import Selection
@@ -40,11 +40,10 @@ def _classic(url: str) -> Grid:
 
 def _hierarchical(url: str, selection: Selection) -> Grid:
     h5py = optional("h5py", "netcdf", f"Reading {url}")
-    handle = Handle(_open_hdf5, url)
     found: dict[str, Any] = {}
-    with _open_hdf5(url) as file:
+    with h5py.File(path_or_file(url), "r") as file:
         file.visititems(lambda path, x: found.update({path: x} if type(x) is h5py.Dataset else {}))
-        layers = {path: _plain_layer(handle, path, array) for path, array in found.items()}
+        layers = {path: _plain_layer(url, path, array) for path, array in found.items()}
         named = [path for path, array in found.items() if "DIMENSION_LIST" in array.attrs]
     # NetCDF-4 is HDF5 with named dimensions. Of its groups, one is read.
     groups = [path.rpartition("/")[0] for path in selection.variable or () if path in named]
@@ -66,8 +65,8 @@ def _hierarchical(url: str, selection: Selection) -> Grid:
     return replace(grid, layers=[*own.values(), *others])
 
 
-def _plain_layer(handle: Handle, path: str, array: Any) -> Layer:
-    values = _Hdf5Array(handle, path, array.shape or (), array.dtype)
+def _plain_layer(url: str, path: str, array: Any) -> Layer:
+    values = ReopenedArray(Handle(_open_hdf5, url, path), array.shape or (), array.dtype)
     keys = ("_FillValue", "missing_value", "scale_factor", "add_offset")
     attrs = {key: np.squeeze(array.attrs[key])[()] for key in keys if key in array.attrs}
     labels = tuple(dim.label for dim in array.dims) if array.shape else ()
@@ -75,10 +74,10 @@ def _plain_layer(handle: Handle, path: str, array: Any) -> Layer:
     return Layer(path, values, dims, array.chunks, attrs)
 
 
-def _open_hdf5(url: str) -> Any:
+def _open_hdf5(url: str, path: str) -> Any:
     import h5py
 
-    return h5py.File(path_or_file(url), "r")
+    return h5py.File(path_or_file(url), "r")[path]
 
 
 def _local_copy(url: str) -> str:
@@ -87,17 +86,6 @@ def _local_copy(url: str) -> str:
         return url
     with _DOWNLOADING:
         return fsspec.open_local(f"filecache::{url}", filecache={"check_files": True})
-
-
-@dataclass(frozen=True)
-class _Hdf5Array:
-    handle: Handle
-    path: str
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    def __getitem__(self, region: Region) -> np.ndarray:
-        return self.handle()[self.path][region]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Zarr arrays and groups, in format 2 or 3."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import zarr
@@ -9,11 +10,27 @@ from zarr.storage import LocalStore, MemoryStore
 from daskfcm.sources import ome_zarr
 from daskfcm.sources.base import Scratch
 from daskfcm.sources.grid import Grid, default_dims
+from daskfcm.sources.handles import Handle, ReopenedArray
 from daskfcm.sources.layer import Layer
 from daskfcm.sources.selection import Selection
+from daskfcm.urls import is_local
 
 
 def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
+    grid = _described(url)
+    if is_local(url):
+        return grid
+    return replace(grid, files=(url,), layers=[_by_address(x, url) for x in grid.layers])
+
+
+def _by_address(layer: Layer, url: str) -> Layer:
+    """An open remote array would be pickled with the credentials in fsspec's configuration."""
+    path = layer.array.path if isinstance(layer.array, zarr.Array) else layer.name
+    handle = Handle(partial(zarr.open_array, url, path=path, mode="r"))
+    return replace(layer, array=ReopenedArray(handle, layer.array.shape, layer.array.dtype))
+
+
+def _described(url: str) -> Grid:
     node = zarr.open(url, mode="r")
     if isinstance(node, zarr.Array):
         return from_array(node, url)

@@ -1,6 +1,7 @@
 """Grids on an S3 server on loopback, with the result and its export there too."""
 
 import io
+import pickle
 
 import fsspec
 import nibabel
@@ -9,12 +10,15 @@ import oracle
 import pytest
 import rasterio
 import xarray as xr
+import zarr
 from moto.server import ThreadedMotoServer
 from numpy.testing import assert_array_equal
 
 from daskfcm import DaskFCMError, FuzzyCMeans
 from daskfcm.export.exporting import export_result
+from daskfcm.sources.opening import open_sources
 from daskfcm.sources.raw import RawArray
+from daskfcm.sources.selection import Inputs
 
 ROWS = oracle.blobs(600, 3, 3)[0]
 CUBE = xr.DataArray(ROWS.T.reshape(3, 20, 30), dims=("band", "y", "x"), name="values")
@@ -28,7 +32,9 @@ def bucket():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setitem(
-            fsspec.config.conf, "s3", {"endpoint_url": endpoint, "key": "k", "secret": "s"}
+            fsspec.config.conf,
+            "s3",
+            {"endpoint_url": endpoint, "key": "k", "secret": "dummy-secret"},
         )
         (files := fsspec.filesystem("s3")).mkdir("grids")
         yield files
@@ -47,6 +53,7 @@ WRITERS = {
     "3.nc": lambda path: CUBE.to_netcdf(path, engine="scipy"),
     "4.nc": lambda path: CUBE.to_netcdf(path, engine="h5netcdf"),
     "a.zarr": lambda path: CUBE.to_zarr(path, consolidated=False),
+    "b.zarr": lambda path: zarr.create_array(path, data=ROWS),
     "a.nii.gz": lambda path: nibabel.save(
         nibabel.Nifti1Image(ROWS.reshape(5, 10, 12, 3), np.eye(4)), path
     ),
@@ -54,11 +61,13 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_remote_input(run, bucket, name):
+def test_remote_input(run, bucket, name, tmp_path):
     WRITERS[name](name)
     bucket.put(name, f"grids/{name}", recursive=True)
     labels = run(f"s3://grids/{name}", 3).labels.to_numpy()
     assert_array_equal(labels.ravel(), FuzzyCMeans(3).fit(ROWS).labels_)
+    sources = open_sources(Inputs.checked({"input": f"s3://grids/{name}"}), None, tmp_path.as_posix)
+    assert b"dummy-secret" not in pickle.dumps(sources)
 
 
 def test_remote_staging_result_and_export(run, bucket):
