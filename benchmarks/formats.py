@@ -183,7 +183,7 @@ def passed_over(path: str) -> tuple[float, float, float]:
 
     inputs, folder = Inputs.checked({"input": path}), Path(path).parent
     opening, sources = timed(lambda: open_sources(inputs, None, lambda: mkdtemp(dir=folder)))
-    data = Dataset(sources, Threads())
+    data = Dataset(sources, Threads(1))
     seconds = min(timed(lambda: one_pass(data))[0] for _ in range(2))  # the first loads kernels
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     return opening, seconds, int(peak) * 1.024e-3
@@ -197,7 +197,7 @@ def row(ending: str, gigabytes: float) -> list[Any]:
     for size in (gigabytes / SMALLER, gigabytes):
         with TemporaryDirectory() as folder:
             write(path := f"{folder}/data.{ending}", max(round(size * 1e9 / block().nbytes), 1))
-            bare = timed(lambda: deque(read(path), maxlen=0))[0]
+            bare = min(timed(lambda: deque(read(path), maxlen=0))[0] for _ in range(2))
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 opening, seconds, peak = fresh.submit(passed_over, path).result()
         peaks.append(round(peak))
@@ -208,9 +208,9 @@ def main(gigabytes: str = "2", *endings: str) -> None:
     from benchmarks.tools import table
 
     size = float(gigabytes)
-    times = ["Library's read, one thread, s", "Open and stage, s", "Pass, all threads, s"]
+    times = ["Library's read, s", "Open and stage, s", "Pass, s"]
     table(
-        f"Formats: {size:g} GB of float32 (CSV: of text), {FEATURES} features, 8 clusters",
+        f"Formats: {size:g} GB of float32 (CSV: of text), {FEATURES} features, 8 clusters, one thread",
         ["Format", *times, "Pass ÷ read", *(f"Peak MB, {x:g} GB" for x in (size / SMALLER, size))],
         (row(ending, size) for ending in endings or FORMATS),
     )

@@ -22,7 +22,8 @@ from daskfcm.fit.passes import Sweep
 from daskfcm.kernels.frame import Frame
 from daskfcm.solver.fcm import FCM
 from daskfcm.sources.generated import Blobs
-from daskfcm.sources.grid import GridSource
+from daskfcm.sources.features import stacked
+from daskfcm.sources.stack import GridSource
 from daskfcm.sources.zarr_store import from_array
 
 CHUNK_ROWS = 2**18
@@ -83,7 +84,7 @@ def store_blobs(path: Path, n: int, d: int = 4, compressed: bool = True) -> zarr
 
 
 def dataset_of(array: zarr.Array, runner: Any) -> Dataset:
-    return Dataset([GridSource(from_array(array, "X"))], runner)
+    return Dataset([GridSource(stacked(from_array(array, "X"), None))], runner)
 
 
 def one_pass(data: Dataset, n_clusters: int = 8) -> None:

@@ -48,7 +48,8 @@ def finish(
     groups = {"": root}
     for name, source in zip(names, sources, strict=True):
         own = root[["cluster"]] if name else root
-        groups[name] = own.merge(source.coordinates() or {}, combine_attrs="no_conflicts")
+        placing = source.coordinates()
+        groups[name] = own if placing is None else own.assign_coords(placing.coords)
     typical = row_names(url, names, sources, profile.scrutiny.typical_rows)
     groups["profile"] = _profile_arrays(fit, profile, typical).assign_coords(root.coords)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import platformdirs
 from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload_method
 
 # Kernels allocate nothing, so they can do without Numba's reference counting.
@@ -39,6 +40,8 @@ def default_method(default: Callable[..., Any]) -> None:
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the result on disk if there is a place."""
     dispatcher = numba.njit(**_SETTINGS, no_cfunc_wrapper=True)(function)
+    # Numba looks up a new argument's type in tables that a compiling thread may be adding to.
+    dispatcher.typeof_pyval = global_compiler_lock(dispatcher.typeof_pyval)
     if _CACHE is None:
         return dispatcher
 

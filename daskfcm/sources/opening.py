@@ -56,7 +56,7 @@ def _open(
         return [Blobs(location.partition(":")[2]) for location in locations]
     tables = [each for each in locations if not is_generated(each) and is_table(absolute(each))]
     if len(tables) == len(locations):
-        _refuse(selection, ["mask", "mask_keep", "resolution"], f"the table {tables[0]}")
+        _refuse(selection, ["resolution"], f"the table {tables[0]}")
         return [open_table(tables, selection, scratch, wanted)]
     if tables:
         raise DaskFCMError(f"{tables[0]} is a table, but other inputs are not. Give one kind.")

@@ -87,11 +87,7 @@ class GridSource(Source):
         return self._stack.block(named, *(layer.fetch(named) for layer in self._stack.every_layer))
 
     def coordinates(self) -> "xr.Dataset | None":
-        if self._coordinates is None:
-            return None
-        from daskfcm.sources.coordinates import Coordinates
-
-        return Coordinates(coords=self._coordinates.coords)
+        return self._coordinates
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_coordinates": None}  # they can be large, and no worker needs them
