@@ -23,6 +23,7 @@ _MOST_SCENES = 6
 _MOST_CLUSTERS = 12
 _MOST_BYTES = 550_000  # for each of up to four pictures
 _PAGE_INCHES = 11.5
+_FLAT = 0.4  # a map with less height over width than this needs more of the page's width
 
 
 def map_pictures(result: Result) -> Iterator[Picture]:
@@ -69,9 +70,9 @@ def _uncertainty(planes: Sequence[Plane]) -> Picture:
 
 
 def _panels(planes: Sequence[Plane], window: Window) -> list[Axes]:
-    is_wide = len(planes) > 1 or height_over_width(planes[0], planes[0].overview) < 0.4
-    columns = 2 if len(planes) == 4 else min(len(planes), 3)
-    width = _PAGE_INCHES if is_wide else _PAGE_INCHES / 2
+    is_flat = all(height_over_width(plane, plane.overview) < _FLAT for plane in planes)
+    columns = 1 if is_flat else 2 if len(planes) == 4 else min(len(planes), 3)
+    width = _PAGE_INCHES if is_flat or len(planes) > 1 else _PAGE_INCHES / 2
     axes = _grid(len(planes), columns, width, height_over_width(planes[0], window), margin=0.9)
     for plane, ax in zip(planes, axes, strict=True):
         ax.set_title(shortened(plane.group or ""), loc="left", fontsize="medium", **PLAIN)
@@ -81,7 +82,7 @@ def _panels(planes: Sequence[Plane], window: Window) -> list[Axes]:
 def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -> Picture:
     result, shape = plane.result, height_over_width(plane, plane.detail)
     clusters = result.largest(_MOST_CLUSTERS)
-    columns = 2 if shape < 0.4 else 3 if len(clusters) in (1, 2, 3, 5, 6, 9) else 4
+    columns = 2 if shape < _FLAT else 3 if len(clusters) in (1, 2, 3, 5, 6, 9) else 4
     axes = _grid(len(clusters), columns, _PAGE_INCHES, shape, margin=0.1)
     for cluster, ax in zip(clusters, axes, strict=True):
         draw_shares(plane, values(cluster), cluster, ax)
@@ -101,7 +102,8 @@ def _by_cluster(title: str, plane: Plane, values: Callable[[int], np.ndarray]) -
 def _grid(count: int, columns: int, width: float, shape: float, margin: float) -> list[Axes]:
     """`margin` is the width, in inches, that the text beside each map takes."""
     lines = -(-count // columns)
-    height = (width / columns - margin) * min(shape, 1.4) + 0.3 + margin / 3
+    map_height = (width / columns - margin) * min(shape, 1.4)
+    height = max(map_height, 1.6 * margin) + 0.3 + margin / 3  # room for the text, too
     figure = new_figure(width, lines * height)
     return [figure.add_subplot(lines, columns, number + 1) for number in range(count)]
 

@@ -8,6 +8,7 @@ import xarray as xr
 from daskfcm.report.plane import Plane, Window
 from daskfcm.report.style import shortened
 
+_VOXEL_DIMS = ("x", "y", "z")
 _MOST_ELONGATION = 10
 _SHAPE_WITHOUT_SCALE = 0.7
 
@@ -24,6 +25,8 @@ class Ruler:
 
     @classmethod
     def of(cls, rows: xr.Dataset, dim: str) -> "Ruler":
+        if "nifti_space" in rows.coords and dim in _VOXEL_DIMS:
+            return cls._of_voxels(rows["nifti_space"].attrs, dim)
         name = shortened(dim)
         if dim not in rows.coords or rows[dim].dtype.kind not in "iuf":
             return cls(name, grows_upward=dim == "z")
@@ -33,9 +36,19 @@ class Ruler:
         if not np.abs(values - values[0] - step * np.arange(len(values))).max() < abs(step) / 2:
             return cls(f"{name} (position)", grows_upward=is_up == (step > 0))
         unit = shortened(str(attrs.get("units", "")))
-        title = f"{name} ({unit})" if unit else name
-        is_angle = dim.lower() in ("lat", "latitude", "lon", "longitude") or "degree" in unit
-        return cls(title, values[0], step, "degrees" if is_angle else unit, is_up)
+        if dim.lower() in ("lat", "latitude", "lon", "longitude") or "degree" in unit:
+            return cls(f"{name} (°)", values[0], step, "degrees", is_up)
+        return cls(f"{name} ({unit})" if unit else name, values[0], step, unit, is_up)
+
+    @classmethod
+    def _of_voxels(cls, space: dict, dim: str) -> "Ruler":
+        """Along the axis of the world that is nearest to the voxels' own."""
+        affine = np.array(space["affine"].split(), float).reshape(4, 4)
+        direction = affine[:3, _VOXEL_DIMS.index(dim)]
+        axis, unit = np.abs(direction).argmax(), space["xyz_units"]
+        step = np.copysign(np.linalg.norm(direction) or 1, direction[axis])
+        title = dim if unit == "unknown" else f"{dim} ({unit})"
+        return cls(title, affine[axis, 3], step, unit, grows_upward=True)
 
     def edges(self, span: slice) -> tuple[float, float]:
         return self.first + (span.start - 0.5) * self.step, self.first + (
@@ -72,7 +85,8 @@ def cut_name(plane: Plane) -> str:
 
 def _place(plane: Plane, dim: str) -> str:
     if dim not in plane.scene.coords:
-        return str(plane.at[dim])
+        ruler = Ruler.of(plane.scene, dim)
+        return f"{ruler.first + plane.at[dim] * ruler.step:.6g}"
     value = plane.rows[dim].to_numpy()
     if value.dtype.kind == "M":
         return str(np.datetime_as_string(value, "auto"))
