@@ -1,5 +1,6 @@
 """What each figure draws, against the result's own rows."""
 
+import nibabel
 import numpy as np
 import oracle
 import pytest
@@ -112,9 +113,6 @@ def test_north_is_up_and_east_is_right(run, latitudes, dims):
     grid = grid.where(~((grid.lat > 60) & (grid.lon > 15)), 1).transpose(*dims)
     grid.to_zarr("in.zarr", consolidated=False)
     run("in.zarr")
-    # As a result is when its input has coordinates.
-    for name in {*coords} - {*zarr.open_group("out.zarr")}:
-        zarr.create_array(f"out.zarr/{name}", data=grid[name].values, dimension_names=[name])
 
     ax = drawn(report.plot_labels)
     corners = [color_at(ax, across, down) for down in (0.1, 0.9) for across in (0.1, 0.9)]
@@ -132,6 +130,16 @@ def test_a_volume_is_cut_where_asked(run):
     side = drawn(report.plot_membership, typicality=True, at={"x": 2})
     assert_array_equal(shown(side), result.typicalities[2, :, :, 0].T)
     assert (side.get_xlabel(), side.get_ylabel(), side.get_title("right")) == ("y", "z", "x = 2")
+
+
+def test_a_nifti_volume_follows_its_affine(run):
+    values = np.zeros((8, 8, 4), "float32")
+    values[:4, :, 2:] = 1  # x runs leftwards, so this is the upper right
+    nibabel.save(nibabel.Nifti1Image(values + 1, np.diag([-1, 1, 3, 1])), "in.nii")
+    run("in.nii")
+    ax = drawn(report.plot_labels, at={"y": 0})
+    assert color_at(ax, 0.9, 0.1) == to_hex(cluster_colors(2)[1]) != color_at(ax, 0.1, 0.1)
+    assert ax.bbox.height / ax.bbox.width == pytest.approx(12 / 8)
 
 
 def test_a_large_map_is_thinned_and_reads_few_chunks_of_memberships(run, monkeypatch, tmp_path):
