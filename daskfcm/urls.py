@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -32,6 +33,33 @@ def filesystem(url: str) -> tuple[Any, str]:
     import fsspec
 
     return fsspec.url_to_fs(url, **({} if is_local(url) else {"use_listings_cache": False}))
+
+
+def zarr_store(url: str, read_only: bool = False) -> Any:
+    """A store that travels as its URL alone.
+
+    Zarr's own would take along the credentials from fsspec's configuration.
+    """
+    from zarr.storage import LocalStore
+
+    if is_local(url):
+        return LocalStore(url, read_only=read_only)
+    store = _remote_store_class().from_url(url, {"use_listings_cache": False}, read_only)
+    store.url = url
+    return store
+
+
+@cache
+def _remote_store_class() -> Any:  # made on first use, since Zarr is slow to import
+    from zarr.storage import FsspecStore
+
+    class RemoteStore(FsspecStore):
+        url: str
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return zarr_store, (self.url, self.read_only)
+
+    return RemoteStore
 
 
 def put(url: str, content: bytes) -> None:

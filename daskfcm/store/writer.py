@@ -9,17 +9,16 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 import zarr
-from zarr.abc.store import Store
 from zarr.buffer import default_buffer_prototype
 from zarr.codecs import ZstdCodec
 from zarr.core.sync import sync
-from zarr.storage import FsspecStore, LocalStore, MemoryStore
+from zarr.storage import MemoryStore
 
 from daskfcm.errors import DaskFCMError
 from daskfcm.sources.base import Chunks, Region, Source, regular_chunks
 from daskfcm.store.folders import METADATA
 from daskfcm.store.schema import RESERVED_DIMS, RowVariable
-from daskfcm.urls import content_of, filesystem, is_local, patiently
+from daskfcm.urls import content_of, filesystem, patiently, zarr_store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -134,7 +133,7 @@ def _write_metadata(
 ) -> None:
     # Put together in memory, so that no reader ever meets a root that lacks something.
     contents: dict[str, Any] = {}
-    draft, store = MemoryStore(contents), _store(url)
+    draft, store = MemoryStore(contents), zarr_store(url)
     for name, dataset in groups.items():
         dataset.to_zarr(draft, group=name or None, mode="a", zarr_format=3, consolidated=False)
     zarr.open_group(draft, mode="r+").update_attributes(dict(attributes))
@@ -151,28 +150,11 @@ def _write_metadata(
         sync(store.set(key, contents[key]))
 
 
-class _RemoteStore(FsspecStore):
-    """Travels as its URL alone: fsspec would pickle the credentials from its configuration."""
-
-    url: str
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _store, (self.url,)
-
-
-def _store(url: str) -> Store:
-    if is_local(url):
-        return LocalStore(url)
-    store: Any = _RemoteStore.from_url(url, storage_options={"use_listings_cache": False})
-    store.url = url
-    return store
-
-
 def _array(url: str, **settings: Any) -> zarr.Array:
     """A new array, which keeps the chunks that an interrupted run wrote there."""
 
     def create() -> zarr.Array:
-        store = _store(url)
+        store = zarr_store(url)
         sync(store.delete(METADATA))
         return zarr.create_array(store, **settings)
 
