@@ -14,7 +14,7 @@ from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.machine import cpu_count
 from daskfcm.execution.runners import Threads
 from daskfcm.fit.fitting import fit
-from daskfcm.fit.saving import write_rows
+from daskfcm.fit.writing import write_rows
 from daskfcm.options import Parameters
 from daskfcm.sources.python_objects import as_input
 from daskfcm.store.destination import Destination

@@ -21,8 +21,8 @@ from daskfcm.execution.dataset import Dataset
 from daskfcm.fit.passes import Sweep
 from daskfcm.kernels.frame import Frame
 from daskfcm.solver.fcm import FCM
-from daskfcm.sources.generated import Blobs
 from daskfcm.sources.features import stacked
+from daskfcm.sources.generated import Blobs
 from daskfcm.sources.stack import GridSource
 from daskfcm.sources.zarr_store import from_array
 

@@ -23,7 +23,8 @@ from daskfcm.errors import DaskFCMWarning
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.runners import active_runner
 from daskfcm.fit import scoring
-from daskfcm.fit.fitting import Fit, check, fit
+from daskfcm.fit.checks import check
+from daskfcm.fit.fitting import Fit, fit
 from daskfcm.fit.model import Model
 from daskfcm.fit.neighbourhoods import as_seen
 from daskfcm.fit.prediction import applied_lazily, applied_now

@@ -7,6 +7,7 @@ import click
 
 from daskfcm.options import Options
 
+_NOT_FLAGS = ("input", "scenes")
 _SHORT = {"n_clusters": "-c", "output": "-o"}
 
 
@@ -15,7 +16,10 @@ def flags_for(*models: type[Options], required: tuple[str, ...] = ()) -> Callabl
 
     def decorate(command: Any) -> Any:
         fields = [
-            (model, name) for model in models for name in model.model_fields if name != "input"
+            (model, name)
+            for model in models
+            for name in model.model_fields
+            if name not in _NOT_FLAGS
         ]
         fields.sort(key=lambda field: field[1] not in _SHORT)
         for model, name in reversed(fields):

@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from daskfcm.errors import listing
+from daskfcm.store.schema import VARIANT_CONSTANTS
 
 _MOST_CLUSTERS_SHOWN = 40
 _LONGEST_NAME = 20
-_CONSTANTS = ("noise_distance", "spatial_weight", "eta", "typicality_weight")
 _INDICES = {
     "fuzzy_silhouette": "silhouette",
     "xie_beni": "Xie-Beni",
@@ -41,14 +41,16 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
 
 def _facts(summary: dict[str, Any]) -> Iterator[str]:
     yield f"Result     {summary['result']}"
-    for note in summary["notes"]:
-        yield f"Input      {note}"
+    for index, note in enumerate(summary["notes"]):
+        yield f"{'' if index else 'Input':11}{note}"
     if groups := summary["groups"]:
         yield f"Groups     {listing(groups)}"
     noise = f" ({summary['n_noise']:,} of them noise)" if summary["variant"] == "noise" else ""
     yield f"Rows       {summary['n_used']:,} used{noise}, {summary['n_left_out']:,} left out"
     if summary["variant"] != "fcm":
-        constants = (f"{name} = {summary[name]:.6g}" for name in _CONSTANTS if name in summary)
+        constants = (
+            f"{name} = {summary[name]:.6g}" for name in VARIANT_CONSTANTS if name in summary
+        )
         yield f"Variant    {', '.join([summary['variant'], *constants])}"
     if summary["predicted_with"]:
         yield f"Model      {summary['predicted_with']}, m = {summary['m']:g}"

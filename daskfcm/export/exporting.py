@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import xarray as xr
@@ -98,6 +99,8 @@ def _draft(url: str, overwrite: bool) -> Iterator[str]:
         _require_free(url, overwrite)  # a long export gives others time to take the name
         if is_local(url):
             os.replace(draft, url)
+            for ending in (".ovr", ".aux.xml"):  # GDAL would show the old file's overviews
+                Path(url + ending).unlink(missing_ok=True)
         else:
             files, path = filesystem(url)
             files.put_file(draft, path)

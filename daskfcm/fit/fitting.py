@@ -8,7 +8,7 @@ import numpy as np
 
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.reduction import Reduction
-from daskfcm.fit.checks import check, least_weight_exponent, require_rows
+from daskfcm.fit.checks import least_weight_exponent
 from daskfcm.fit.choosing import choose, doubts
 from daskfcm.fit.diagnoses import advice_on_data, reason_for_m, warnings_about
 from daskfcm.fit.model import Model
@@ -27,8 +27,6 @@ from daskfcm.solver.sample import projection
 from daskfcm.solver.search import search_size
 from daskfcm.solver.solve import Outcome, Solver
 from daskfcm.variants import VARIANTS
-
-__all__ = ["Fit", "check", "fit", "require_rows"]
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Fit:
 
 
 def fit(data: Dataset, parameters: Parameters, for_store: bool = True) -> Fit:
-    """Call `check` first. A fit `for_store` gathers what the store's profile needs."""
+    """Call `checks.check` first. A fit `for_store` gathers what the store's profile needs."""
     data.hold_if_small()
     fitter = _Fitter(data, parameters, survey(data, parameters), for_store)
 

@@ -13,18 +13,16 @@ from daskfcm.fit.model import Model
 from daskfcm.fit.profile import Profile
 from daskfcm.fit.row_names import row_names
 from daskfcm.fit.validity import validity_indices
-from daskfcm.fit.writing import group_names, write_rows
+from daskfcm.fit.writing import group_names
 from daskfcm.options import Parameters
 from daskfcm.sources.base import Source
 from daskfcm.store.reader import open_result
-from daskfcm.store.schema import FORMAT_VERSION, VARIANT_DIMS
+from daskfcm.store.schema import CANDIDATE_DIM, FORMAT_VERSION, VARIANT_DIMS
 from daskfcm.store.writer import write_metadata
 from daskfcm.variants import VARIANTS
 
 if TYPE_CHECKING:
     import xarray as xr
-
-__all__ = ["finish", "load_fit", "write_rows"]
 
 _PACKAGES = ("daskfcm", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
 _FIT_ATTRIBUTES = (
@@ -37,7 +35,6 @@ def finish(
     url: str,
     sources: Sequence[Source],
     fit: Fit,
-    parameters: Parameters,
     profile: Profile,
     run: dict[str, Any],
 ) -> None:
@@ -61,7 +58,7 @@ def finish(
     for rival in fit.rivals:  # each is a model that `predict` and `load_model` open
         arrays = _model_arrays(rival.model, rival.sizes)
         arrays.attrs = _attributes(rival) | shared | {"groups": [], "n_noise": rival.n_noise}
-        groups[f"candidates/{len(rival.model.centers)}"] = arrays
+        groups[f"candidates/{len(rival.model.centers)}"] = arrays.rename(cluster=CANDIDATE_DIM)
     own_attributes = {"groups": [name for name in names if name], "n_noise": profile.n_noise}
     with blaming(f"Cannot write {url}"):
         write_metadata(

@@ -18,8 +18,11 @@ from daskfcm.execution.clusters import connect
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.journal import Journal
 from daskfcm.execution.progress import Progress
-from daskfcm.fit.fitting import Fit, check, fit, require_rows
-from daskfcm.fit.saving import finish, load_fit, write_rows
+from daskfcm.fit.checks import check, require_rows
+from daskfcm.fit.fitting import Fit, fit
+from daskfcm.fit.neighbourhoods import as_seen
+from daskfcm.fit.saving import finish, load_fit
+from daskfcm.fit.writing import write_rows
 from daskfcm.job.evidence import StorageCheck, stamp
 from daskfcm.job.record import Record
 from daskfcm.job.schema import Job, Placement, Prediction
@@ -48,6 +51,7 @@ def run_prediction(result: str, job: Prediction, progress: Progress) -> None:
     with _taken(job) as destination, destination.staging() as scratch:
         sources = open_sources(job, job.feature_dim or parameters.feature_dim, scratch, wanted)
         require_rows(sources)
+        sources = [as_seen(source, parameters) for source in sources]
         for source in sources:
             fitted.model.matched_to(source)
         work = Workload(job, sources, parameters)
@@ -65,7 +69,7 @@ def opened(job: Job, scratch: Scratch) -> Workload:
     parameters = job.parameters(_starting_centers(job.init))
     sources = open_sources(job, job.feature_dim, scratch)
     check(sources, parameters)
-    return Workload(job, sources, parameters)
+    return Workload(job, [as_seen(source, parameters) for source in sources], parameters)
 
 
 def destination_of(job: Prediction) -> Destination:
@@ -124,7 +128,7 @@ def _run(
                 raise
             claim.verify()  # a driver that has slept may have lost its lease to another run
             data.journals_tasks = True
-            sizes = write_rows(data, fitted.model, claim, work.variables)
+            profile = write_rows(data, fitted.model, claim, work.variables)
         if stamp(inputs) != stamped:
             journal.clear()
             raise DaskFCMError("The input changed during the run. Run again when it is at rest.")
@@ -135,7 +139,7 @@ def _run(
             "seconds": round(time.perf_counter() - started, 3),
         }
         claim.verify()
-        finish(claim.url, sources, fitted, work.parameters, sizes, run)
+        finish(claim.url, sources, fitted, profile, run)
 
 
 def _fingerprint(work: Workload, stamped: str | None, model: str | None) -> str:

@@ -8,6 +8,8 @@ from daskfcm.block import float_type
 from daskfcm.execution.clusters import LARGE_INPUT_BYTES
 from daskfcm.execution.config import ClusterConfig
 from daskfcm.execution.needs import Needs
+from daskfcm.fit.neighbourhoods import copies
+from daskfcm.fit.preparing import scales_rows
 from daskfcm.fit.survey import sample_size
 from daskfcm.job.files import cluster_config
 from daskfcm.job.schema import Prediction
@@ -68,8 +70,9 @@ class Workload:
         tiling = Tiling.of(source, n_clusters)
         float_row = self.n_features * float_type(source.dtype).itemsize
         chunk_row = _CHUNK_COPIES * self.n_features * source.dtype.itemsize + _BYTES_PER_CHUNK_ROW
-        if self.parameters.standardize == "rows":
-            chunk_row += float_row + 10 * self.n_features
+        float_row *= copies(source)
+        if scales_rows(self.parameters) or copies(source) > 1:
+            chunk_row += 2 * float_row
         n_sampled = min(sample_size(self.n_rows, self.n_features, n_clusters), self.n_rows)
         sampling = _SAMPLE_COPIES * n_sampled * (float_row + 24)
         piece_row = 4 * n_clusters if len(self.variables) > 1 else 4

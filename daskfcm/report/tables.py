@@ -11,13 +11,13 @@ from daskfcm.errors import listing
 from daskfcm.report.quality import INDICES
 from daskfcm.report.result import Result
 from daskfcm.report.style import cluster_colors, shortened
+from daskfcm.store.schema import VARIANT_CONSTANTS
 from daskfcm.urls import redacted
 
 _MOST_CLUSTERS = 300
 _MOST_FEATURES = 20
 _N_TYPICAL = 3
 _LEAST_OVERLAP = 0.005
-_CONSTANTS = ("noise_distance", "spatial_weight", "eta", "typicality_weight")
 
 
 def headlines(result: Result) -> dict[str, str]:
@@ -77,7 +77,7 @@ def _facts(attrs: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "", note
     if attrs["groups"]:
         yield "Scenes", listing(attrs["groups"])
-    constants = (f"{name} = {attrs[name]:.6g}" for name in _CONSTANTS if name in attrs)
+    constants = (f"{name} = {attrs[name]:.6g}" for name in VARIANT_CONSTANTS if name in attrs)
     yield "Variant", ", ".join([attrs["variant"], *constants])
     if scaled := attrs["parameters"]["standardize"]:
         yield "Standardised", "each row" if scaled == "rows" else "each feature"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.store.destination import root_attributes, state_of
-from daskfcm.store.schema import FORMAT_VERSION
+from daskfcm.store.schema import CANDIDATE_DIM, FORMAT_VERSION
 from daskfcm.urls import absolute
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def open_result(location: str, group: str | None = None) -> "xr.Dataset":
             )
         import xarray as xr
 
-        return xr.open_dataset(
+        found = xr.open_dataset(
             url, engine="zarr", group=group, chunks=None, cache=False, consolidated=False
         )
+        return found.rename({CANDIDATE_DIM: "cluster"}) if CANDIDATE_DIM in found.dims else found

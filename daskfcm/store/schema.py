@@ -11,7 +11,11 @@ from daskfcm.options import Parameters
 
 FORMAT_VERSION = 1
 RESERVED_DIMS = ("cluster", "feature", "other_feature", "rank")
-# The arrays that some variants add to the model.
+CANDIDATE_DIM = (
+    "candidate_cluster"  # xarray's trees refuse a dimension whose size is not the root's
+)
+# The constants and the arrays that some variants add to the model.
+VARIANT_CONSTANTS = ("noise_distance", "spatial_weight", "eta", "typicality_weight")
 VARIANT_DIMS = {
     "gamma": ("cluster",),
     "covariances": ("cluster", "feature", "other_feature"),

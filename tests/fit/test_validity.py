@@ -88,6 +88,7 @@ def test_every_candidate_is_the_exact_fit_and_can_be_written_out(run, daskfcm):
     result = run("X.npy", "2..7", store="top:6")
     assert (result.sizes["cluster"], result.sizes["rank"]) == (5, 5)
     assert result.attrs["advice"] == []
+    assert xr.open_datatree("out.zarr", engine="zarr")["candidates/3"].centers.shape == (3, 2)
     for row in result.attrs["candidates"]:
         model = load_model(f"out.zarr/candidates/{row['n_clusters']}")
         V = model.cluster_centers_
