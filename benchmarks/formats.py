@@ -210,7 +210,7 @@ def main(gigabytes: str = "2", *endings: str) -> None:
     size = float(gigabytes)
     times = ["Library's read, s", "Open and stage, s", "Pass, s"]
     table(
-        f"Formats: {size:g} GB of float32 (CSV: of text), {FEATURES} features, 8 clusters, one thread",
+        f"Formats: {size:g} GB of float32 (CSV: text), {FEATURES} features, c = 8, one thread",
         ["Format", *times, "Pass ÷ read", *(f"Peak MB, {x:g} GB" for x in (size / SMALLER, size))],
         (row(ending, size) for ending in endings or FORMATS),
     )

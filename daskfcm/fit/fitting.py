@@ -150,7 +150,9 @@ class _Fitter:
             return result
         profile = yield Profiling(result.model)
         indices = validity_indices(result.model, result.sums, profile.scrutiny)
-        return replace(result, indices=indices, sizes=profile.tally.sizes, n_noise=profile.n_noise)
+        return replace(
+            result, indices=indices, sizes=profile.scrutiny.sizes, n_noise=profile.n_noise
+        )
 
     def _may_lower_m(self, outcome: Outcome) -> bool:
         """The trial of m ran on few rows, whose noise can hold apart what all the rows merge."""

@@ -11,7 +11,10 @@ from daskfcm.kernels.assignment import NOISE, Assignment
 from daskfcm.kernels.scrutiny import Scrutiny
 from daskfcm.kernels.tally import Tally
 
-PROFILE_FIELDS = ("labels", "tally", "scrutiny")
+
+def profile_fields(model: Model) -> list[str]:
+    """What to ask of `Model.assign`. A model that has just been fitted has its tally already."""
+    return ["labels", "scrutiny"] if model.tally else ["labels", "scrutiny", "tally"]
 
 
 @dataclass(frozen=True)
@@ -43,4 +46,4 @@ class Profiling(Reduction[Profile]):
     model: Model
 
     def summarise(self, chunk: Chunk) -> Profile:
-        return Profile.of(self.model.assign(chunk.block, PROFILE_FIELDS), chunk.place)
+        return Profile.of(self.model.assign(chunk.block, profile_fields(self.model)), chunk.place)

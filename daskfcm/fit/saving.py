@@ -41,7 +41,7 @@ def finish(
     """Store all but the rows. `run` is what is known of this run alone."""
     names = group_names(sources)
     indices = validity_indices(fit.model, fit.sums, profile.scrutiny) if fit.sums else None
-    root = _model_arrays(fit.model, profile.tally.sizes)
+    root = _model_arrays(fit.model, profile.scrutiny.sizes)
     groups = {"": root}
     for name, source in zip(names, sources, strict=True):
         own = root[["cluster"]] if name else root
@@ -117,16 +117,16 @@ def _model_arrays(model: Model, sizes: np.ndarray | None) -> "xr.Dataset":
 def _profile_arrays(fit: Fit, profile: Profile, typical: np.ndarray) -> "xr.Dataset":
     import xarray as xr
 
-    scrutiny = profile.scrutiny
+    scrutiny, tally = profile.scrutiny, fit.model.tally or profile.tally
     arrays: dict[str, Any] = {
         "fuzzy_sizes": ("cluster", scrutiny.fuzzy_sizes),
-        "spread": (("cluster", "feature"), np.sqrt(profile.tally.moments()[1]) * fit.model.scale),
+        "spread": (("cluster", "feature"), np.sqrt(tally.moments()[1]) * fit.model.scale),
         "typical_rows": (("cluster", "example"), scrutiny.typical_rows),
         "typical_names": (("cluster", "example"), typical),
         "ambiguity": ("bin", scrutiny.ambiguity),
     }
     if len(scrutiny.overlap):
-        weights = profile.tally.weights.max(axis=1, keepdims=True)
+        weights = tally.weights.max(axis=1, keepdims=True)
         arrays["overlap"] = ("cluster", "other"), scrutiny.overlap / np.where(weights, weights, 1)
     if fit.history:
         arrays["history"] = "step", np.array(fit.history)

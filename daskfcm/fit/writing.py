@@ -16,7 +16,7 @@ from daskfcm.execution.layout import Chunk
 from daskfcm.execution.reduction import Reduction
 from daskfcm.fit.model import Model
 from daskfcm.fit.preparing import prepared
-from daskfcm.fit.profile import PROFILE_FIELDS, Profile
+from daskfcm.fit.profile import Profile, profile_fields
 from daskfcm.sources.base import Region, Source
 from daskfcm.store.destination import Claim
 from daskfcm.store.schema import ROOT_NAMES, RowVariable
@@ -84,7 +84,7 @@ class _Writing(Reduction[Profile]):
         shape = [span.stop - span.start for span in region]
         block = prepared(chunk.block[first : first + int(np.prod(shape))], part.model.parameters)
 
-        wanted = [*PROFILE_FIELDS, *["memberships"] * (len(self.variables) > 1)]
+        wanted = [*profile_fields(part.model), *["memberships"] * (len(self.variables) > 1)]
         found = part.model.assign(block, wanted)
         rows = {"labels": found.labels, "memberships": found.memberships}
         if "typicalities" in part.arrays:

@@ -40,6 +40,13 @@ def _converted(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return (builder.fpext if widens else builder.fptrunc)(value, target)
 
 
+def _fenced(builder: Any, value: Any, vector: VectorType) -> Any:
+    """The same value. It stops LLVM from merging quick shuffles into slow ones."""
+    name = f"llvm.arithmetic.fence.v{vector.count}f{vector.dtype.bitwidth}"
+    kind = ir.FunctionType(value.type, [value.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+
 def _quarter(context: Any, builder: Any, array: Any, args: Any, offset: int) -> Any:
     """Emit a pointer to a quarter of the line `offset` lines past array[strip, line]."""
     values, strip, line, quarter = args
@@ -108,19 +115,28 @@ def transpose_quad(
     count = vector.count // QUAD
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        rows = []
-        for row in range(count):
-            index = builder.add(args[1], builder.mul(args[2], ir.Constant(cgutils.intp_t, row)))
-            pointer = address(context, builder, flat, args[0], [index], QUAD)
-            rows.append(builder.load(pointer, align=1))
-        value = _converted(context, builder, _joined(builder, rows), flat.dtype, vector)
-        # Two rounds of even and odd lanes: processors do that in fewer steps than every fourth.
-        for low in (0, 1):
-            half = shuffle(builder, value, value, range(low, vector.count, 2))
-            for high in (0, 1):
-                part = shuffle(builder, half, half, range(high, 2 * count, 2))
-                pointer = _quarter(context, builder, array, args[3:], 2 * high + low)
-                builder.store(part, pointer, align=1)
+        first = address(context, builder, flat, args[0], [args[1]], QUAD)
+        row_bytes = builder.mul(args[2], cgutils.intp_t(flat.dtype.bitwidth // 8))
+        offsets = (builder.mul(row_bytes, cgutils.intp_t(row)) for row in range(count))
+        start = builder.bitcast(first, cgutils.voidptr_t)
+        pointers = (builder.bitcast(builder.gep(start, [at]), first.type) for at in offsets)
+        rows = [builder.load(pointer, align=1) for pointer in pointers]
+
+        register, size = VectorType(array.dtype, count), max(count // QUAD, 1)
+        if count < QUAD:  # a row is wider than a quarter: halve it
+            rows = [shuffle(builder, row, row, half) for row in rows for half in ((0, 1), (2, 3))]
+        parts = [_joined(builder, rows[i * size : (i + 1) * size]) for i in range(QUAD)]
+        parts = [_converted(context, builder, part, flat.dtype, register) for part in parts]
+        # Taking even and then odd lanes, twice over, leaves every fourth.
+        for _ in range(2):
+            parts = [_fenced(builder, part, register) for part in parts]
+            parts = [
+                shuffle(builder, parts[i], parts[i + 1], range(parity, 2 * count, 2))
+                for parity in (0, 1)
+                for i in (0, 2)
+            ]
+        for offset, part in enumerate(parts):
+            builder.store(part, _quarter(context, builder, array, args[3:], offset), align=1)
 
     index = types.intp
     return types.void(flat, index, index, array, index, index, index), emit

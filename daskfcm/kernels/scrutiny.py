@@ -34,6 +34,7 @@ class HardClusters(NamedTuple):
 
 class Scrutiny(NamedTuple):
     totals: np.ndarray  # Σ w·u², −Σ w·u·log₂ u, Σ w·(u₁ − u₂), and the last times the silhouette
+    sizes: np.ndarray
     fuzzy_sizes: np.ndarray  # Σ w·u
     overlap: np.ndarray  # [k, l]: Σ w·u₂ over the rows whose first and second clusters are k and l
     ambiguity: np.ndarray  # a histogram of u₁ over [0, 1]
@@ -44,6 +45,7 @@ class Scrutiny(NamedTuple):
     def empty(cls, n_clusters: int) -> "Scrutiny":
         return cls(
             np.zeros(4),
+            np.zeros(n_clusters, np.int64),
             np.zeros(n_clusters),
             np.zeros((n_clusters * (n_clusters <= _MOST_CLUSTERS_FOR_OVERLAP),) * 2),
             np.zeros(AMBIGUITY_BINS, np.int64),
@@ -57,6 +59,7 @@ class Scrutiny(NamedTuple):
         best = np.lexsort((rows, distances))[:, :N_TYPICAL]
         return Scrutiny(
             self.totals + other.totals,
+            self.sizes + other.sizes,
             self.fuzzy_sizes + other.fuzzy_sizes,
             self.overlap + other.overlap,
             self.ambiguity + other.ambiguity,
@@ -101,7 +104,10 @@ def scrutinise(
     store(scratch, 0, _NEAREST, nearest)
     for i in range(scratch.shape[2]):
         k = int(scratch[0, LABEL, i])
-        if k >= 0 and tile.rows[0, WEIGHT, i] > 0:
+        if k < 0:
+            continue
+        found.sizes[k] += 1
+        if tile.rows[0, WEIGHT, i] > 0:
             if len(found.overlap):
                 found.overlap[k, int(scratch[0, _RUNNER_UP, i])] += scratch[0, _SECOND, i]
             found.ambiguity[min(int(scratch[0, _FIRST, i]), AMBIGUITY_BINS - 1)] += 1

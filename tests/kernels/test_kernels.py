@@ -149,13 +149,13 @@ def test_priorities_are_uniform_and_follow_the_row_number():
     assert_array_equal(lines, np.r_[whole[500:510], whole[7000:7010]])
 
 
-def _in_new_processes(count, **environment):
+def _in_new_processes(count, dtype="f4", **environment):
     script = (
         "import numpy as np; from daskfcm.block import Block;"
         "from daskfcm.kernels.frame import Frame;"
         "from daskfcm.kernels.statistics import statistics;"
         "from daskfcm.kernels.rule import Plain;"
-        "X = np.arange(3000, dtype='f4').reshape(-1, 3) % 7;"
+        f"X = np.arange(3000, dtype='{dtype}').reshape(-1, 3) % 7;"
         "print(statistics(Block(X), Frame.identity(3, X.dtype), Plain(1.5), X[:3]).objective)"
     )
     processes = [
@@ -181,5 +181,6 @@ def test_works_with_nowhere_to_cache(tmp_path):
     _in_new_processes(1, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))
 
 
-def test_works_without_wide_vector_instructions(tmp_path):
-    _in_new_processes(1, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_works_without_wide_vector_instructions(tmp_path, dtype):
+    _in_new_processes(1, dtype, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
