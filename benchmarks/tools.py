@@ -18,6 +18,8 @@ from distributed import Client
 from daskfcm.execution.clusters import connect
 from daskfcm.execution.config import ClusterConfig
 from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.needs import Needs
+from daskfcm.execution.progress import Progress
 from daskfcm.fit.passes import Sweep
 from daskfcm.kernels.frame import Frame
 from daskfcm.solver.fcm import FCM
@@ -98,7 +100,7 @@ def one_pass(data: Dataset, n_clusters: int = 8) -> None:
 def local_cluster(n_workers: int) -> Iterator[Any]:
     # Starting workers leaves their BLAS settings in this process, which would slow a later peer.
     config = ClusterConfig(type="local", options={"n_workers": n_workers})
-    with mock.patch.dict(os.environ), connect(config) as runner:
+    with mock.patch.dict(os.environ), connect(config, Needs(), Progress()) as runner:
         yield runner
 
 

@@ -73,7 +73,13 @@ class Layer:
         if len(shared) < len(region):
             index = tuple(slice(None) if dim in self.dims else None for dim in region)
             values = np.broadcast_to(values[index], shape + values.shape[len(shared) :])
-        return Block(values.reshape(prod(shape), width), nodata=next(iter(fills), np.nan))
+        # If this has to copy, features that lie far apart stay apart: that is much the faster.
+        if others and values.strides[-1] > min(values.strides):
+            rows = np.moveaxis(values, range(len(shape)), range(-len(shape), 0))
+            rows = rows.reshape(width, prod(shape)).T
+        else:
+            rows = values.reshape(prod(shape), width)
+        return Block(rows, nodata=next(iter(fills), np.nan))
 
     @property
     def _is_packed(self) -> bool:

@@ -50,7 +50,7 @@ def variants_figure() -> Figure:
         "pfcm": ("Rows that fit no cluster", 3, blobs_in_clutter(rng)),
         "cosine": ("Directions, of any length", 3, rays(rng)),
     }
-    figure = Figure((12, 5.5), layout="constrained")
+    figure = Figure((12, 5.8), layout="constrained")
     for column, (name, (title, c, X)) in zip(figure.subplots(2, 5).T, cases.items(), strict=True):
         column[0].set_title(title, weight="bold")
         for ax, variant in zip(column, ("fcm", name), strict=True):

@@ -1,6 +1,7 @@
 """Each variant against R's packages or plain NumPy, and at the job that it is for."""
 
 import json
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -14,6 +15,11 @@ from scipy.ndimage import convolve
 from sklearn.metrics import adjusted_rand_score
 
 from daskfcm import DaskFCMError, FuzzyCMeans, load_model
+from daskfcm.execution.progress import Progress
+from daskfcm.export.exporting import export_result
+from daskfcm.job.running import run_job, run_prediction
+from daskfcm.job.schema import Job, Prediction
+from daskfcm.report import write_report
 
 VARIANTS = ["noise", "spatial", "gk", "pcm", "pfcm", "cosine"]
 OPTION_NAMES = {
@@ -204,6 +210,27 @@ def test_through_a_store_on_any_workers_and_chunks(run, cluster, image, variant)
     assert_array_equal(loaded.predict(as_image(image)), there.labels)
     assert_allclose(loaded.predict_proba(as_image(image)), there.memberships, atol=1e-6)
     assert loaded.score(as_image(image)) == pytest.approx(-here.attrs["objective"])
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_resumes_predicts_exports_and_reports(run, image, variant):
+    zarr.create_array("X.zarr", data=image[:60, :60], dimension_names=["y", "x", "band"])
+
+    class Stopping(Progress):
+        def start(self, label):
+            if label == "Writing":
+                raise KeyboardInterrupt
+
+    job = {"input": "X.zarr", "n_clusters": 3, "variant": variant, "output": "out.zarr"}
+    with pytest.raises(KeyboardInterrupt):
+        run_job(Job.checked(job), Stopping())
+    result, unbroken = (run("X.zarr", 3, out, variant=variant) for out in ("out.zarr", "2.zarr"))
+    assert_array_equal(result.memberships, unbroken.memberships)
+
+    run_prediction("out.zarr", Prediction(input=["X.zarr"], output="again.zarr"), Progress())
+    export_result("again.zarr", "labels.nc")
+    assert_array_equal(xr.load_dataset("labels.nc", mask_and_scale=False).labels, result.labels)
+    assert f">{variant}" in Path(write_report("out.zarr")).read_text()
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
