@@ -75,8 +75,12 @@ class FCM:
     # Solving
 
     def seeding_rows(self, sample: "Sample", n_clusters: int, rng: np.random.Generator) -> "Sample":
-        """The rows on which to seed and choose m, by plain fuzzy c-means."""
+        """The rows on which to seed, by k-means."""
         return sample
+
+    def trial_of_m(self, solver: "Solver", seeds: np.ndarray) -> tuple["Sample", "FCM"]:
+        """The rows and the model with which to try values of m."""
+        return solver.search_rows, FCM(self.m)
 
     def solve(self, solver: "Solver") -> "Passes[tuple[FCM, Solution]]":
         """The model with whatever it estimates, and its centres."""

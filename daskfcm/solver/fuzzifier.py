@@ -1,5 +1,7 @@
 """Choosing m. With many features, m = 2 pulls the centres together, onto the mean."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from daskfcm.solver.alternation import Point, plain_step
@@ -12,12 +14,12 @@ _MERGED = 0.25
 _CLEARLY_APART = 0.75
 
 
-def count_merged(sample: Sample, centers: np.ndarray, variant: FCM) -> int:
+def count_merged(sample: Sample, centers: np.ndarray, variant: FCM, least: float = _MERGED) -> int:
     rows = variant.judged_rows(sample, centers)
-    return 0 if rows is None else int(_merged(rows, centers).sum())
+    return 0 if rows is None else int(_merged(rows, centers, least).sum())
 
 
-def _merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.ndarray:
+def _merged(sample: Sample, centers: np.ndarray, least: float) -> np.ndarray:
     """Which centres have merged with a neighbour.
 
     Two have merged if they are under `least` times as far apart as the means of the rows that
@@ -31,12 +33,14 @@ def _merged(sample: Sample, centers: np.ndarray, least: float = _MERGED) -> np.n
     return apart <= least * np.linalg.norm(means - means[neighbours], axis=1)
 
 
-def largest_safe_m(sample: Sample, seeds: np.ndarray, below: float = np.inf) -> float:
+def largest_safe_m(sample: Sample, seeds: np.ndarray, variant: FCM, below: float) -> float:
     """The first m of the ladder, under `below`, at which centres started at `seeds` stay apart."""
     tolerance = sample.radius(seeds) / 1000
     for m in (m for m in LADDER[:-1] if m < below):
-        centers = sample.converge(seeds, FCM(m), tolerance).centers
-        if not _merged(sample, centers, _MERGED if m == LADDER[0] else _CLEARLY_APART).any():
+        centers = sample.converge(seeds, replace(variant, m=m), tolerance).centers
+        if not count_merged(
+            sample, centers, variant, _MERGED if m == LADDER[0] else _CLEARLY_APART
+        ):
             return m
     return LADDER[-1]
 

@@ -89,7 +89,9 @@ class Solver:
                 )
 
     def safe_m(self, below: float = np.inf) -> float:
-        return largest_safe_m(self.search_rows, self._seeds, below)
+        seeds = self._seeds
+        rows, variant = self._variant.trial_of_m(self, seeds)
+        return largest_safe_m(rows, seeds, variant, below)
 
     def solve(self, variant: FCM) -> Passes[Outcome]:
         variant, solution = yield from variant.solve(self)

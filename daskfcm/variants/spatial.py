@@ -18,6 +18,8 @@ from daskfcm.kernels.tile import Tile
 from daskfcm.options import Parameters
 from daskfcm.solver.fcm import FCM, Ready
 from daskfcm.solver.sample import Sample
+from daskfcm.solver.search import search_size
+from daskfcm.solver.solve import Solver
 
 
 class SpatialRule(NamedTuple):
@@ -75,6 +77,10 @@ class Spatial(FCM):
 
     def seeding_rows(self, sample: Sample, n_clusters: int, rng: np.random.Generator) -> Sample:
         return self._blended(sample)
+
+    def trial_of_m(self, solver: Solver, seeds: np.ndarray) -> tuple[Sample, FCM]:
+        """Roughness adds to every d² alike, so centres merge sooner than on z alone."""
+        return solver.sample.coreset(search_size(len(seeds)), seeds, solver.rng, self), self
 
     def judged_rows(self, sample: Sample, centers: np.ndarray) -> Sample:
         return self._blended(sample)
