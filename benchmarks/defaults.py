@@ -120,7 +120,7 @@ def _wide() -> Iterator[list[Any]]:
             pdist(fit.cluster_centers_).min() / pdist(hard.cluster_centers_).min() for fit in fits
         ]
         scores = (nmi(y, fit.labels_) for fit in (*fits, hard))
-        yield [name, fits[0].m_, *(f"{value:.2f}" for value in (*scores, *gaps))]
+        yield [name, f"{fits[0].m_:g}", *(f"{value:.2f}" for value in (*scores, *gaps))]
 
 
 def main() -> None:

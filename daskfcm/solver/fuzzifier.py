@@ -8,7 +8,7 @@ from daskfcm.solver.alternation import Point, plain_step
 from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.sample import Sample
 
-LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01)
+LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01, 1.005, 1.002, 1.001)
 _MERGED = 0.25
 # Just under the m at which they merge, centres are still pulled well off their clusters.
 _CLEARLY_APART = 0.75

@@ -151,10 +151,12 @@ def test_the_few_rows_that_differ_are_found():
 def _wide(name):
     if name == "digits":
         return load_digits(return_X_y=True)
+    if name == "faint":  # its centres still merge at m = 1.01
+        return oracle.blobs(20_000, 1000, 8, std=41, dtype="f4")[:2]
     return oracle.blobs(6000, name, 6, std=name**0.5, seed=name)[:2]
 
 
-@pytest.mark.parametrize("name", ["digits", 200, 1000])
+@pytest.mark.parametrize("name", ["digits", 200, 1000, "faint"])
 def test_many_features_get_an_m_that_keeps_centres_apart(name):
     X, classes = _wide(name)
     n_clusters = len(set(classes))
