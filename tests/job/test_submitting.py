@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 
 import psutil
 import pytest
@@ -80,7 +81,9 @@ def test_jobs_share_a_scheduler_and_outlive_the_worker_that_drives_them(daskfcm,
 
 def test_workers_are_awaited_for_a_while_and_checked(daskfcm, tmp_path_factory):
     job, other = save(daskfcm.folder / "job.yaml", ENDLESS_JOB), tmp_path_factory.mktemp("other")
-    (other / "daskfcm.py").write_text("__version__ = '0.0.1'")
+    # It can run tasks. One that could not might die of them before it is checked.
+    modules = [*import_module("daskfcm").__path__]
+    (other / "daskfcm.py").write_text(f"__version__ = '0.0.1'; __path__ = {modules!r}")
     with scheduler() as head:
         cluster = {"type": "scheduler", "options": {"address": head.address}, "wait_timeout": 1}
         errors = daskfcm.fails("run", job, "--cluster", save(other / "cluster.yaml", cluster))
