@@ -7,15 +7,10 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+from loopback import LOOPBACK
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": "127.0.0.1:0",
-    "worker_dashboard_address": "127.0.0.1:0",
-}
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ import signal
 
 import dask
 import pytest
-from conftest import LOOPBACK
 from distributed import Client
+from loopback import LOOPBACK
 from test_passes import Bracketing, Counting, binary_tree
 
 from daskfcm import DaskFCMError

@@ -9,10 +9,10 @@ import numpy as np
 import oracle
 import pytest
 import zarr
-from conftest import LOOPBACK
 from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
+from loopback import LOOPBACK
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskfcm import DaskFCMError, FuzzyCMeans
