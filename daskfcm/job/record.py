@@ -13,7 +13,8 @@ from typing import Literal
 
 from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.execution.progress import Lines, Progress
-from daskfcm.store.destination import resolved, state_of
+from daskfcm.store.destination import resolved
+from daskfcm.store.folders import state_of
 from daskfcm.store.lock import is_locked
 from daskfcm.urls import absolute, content_of, delete, is_local, patiently, put, redacted
 

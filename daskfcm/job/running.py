@@ -29,7 +29,8 @@ from daskfcm.job.schema import Job, Placement, Prediction
 from daskfcm.job.workload import Workload
 from daskfcm.sources.base import Scratch
 from daskfcm.sources.opening import open_sources
-from daskfcm.store.destination import Claim, Destination, root_attributes
+from daskfcm.store.destination import Claim, Destination
+from daskfcm.store.folders import root_attributes
 from daskfcm.store.writer import require_free_names
 from daskfcm.urls import absolute, is_generated, redacted
 

@@ -20,10 +20,8 @@ from dask.utils import format_bytes
 from daskfcm.errors import DaskFCMError, blaming
 from daskfcm.sources.base import Scratch
 from daskfcm.store import folders, lock
-from daskfcm.store.folders import CHECKPOINT, MARKER, METADATA, root_attributes, state_of
+from daskfcm.store.folders import CHECKPOINT, MARKER, METADATA, state_of
 from daskfcm.urls import copy, delete, filesystem, is_local, patiently
-
-__all__ = ["MARKER", "Claim", "Destination", "resolved", "root_attributes", "state_of"]
 
 _WHOLE = "whole"  # in a marker, in place of a run's token
 

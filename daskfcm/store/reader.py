@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from daskfcm.errors import DaskFCMError, blaming
-from daskfcm.store.destination import root_attributes, state_of
+from daskfcm.store.folders import root_attributes, state_of
 from daskfcm.store.schema import CANDIDATE_DIM, FORMAT_VERSION
 from daskfcm.urls import absolute
 

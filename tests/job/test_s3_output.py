@@ -9,7 +9,8 @@ from harness import essence, s3_server
 from daskfcm import DaskFCMError
 from daskfcm.sources.generated import Blobs
 from daskfcm.store import lock
-from daskfcm.store.destination import MARKER, Destination, state_of
+from daskfcm.store.destination import Destination
+from daskfcm.store.folders import MARKER, state_of
 from daskfcm.store.schema import RowVariable
 from daskfcm.store.writer import Tiling, create_arrays
 from daskfcm.urls import delete

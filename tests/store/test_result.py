@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 
 from daskfcm import DaskFCMError, load_model
-from daskfcm.store.destination import MARKER, Claim, Destination
+from daskfcm.store.destination import Claim, Destination
+from daskfcm.store.folders import MARKER
 
 
 @pytest.fixture
