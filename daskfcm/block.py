@@ -27,8 +27,15 @@ class Block:
     def decoded(self) -> np.ndarray:
         """A copy of the values as floats, with NaN for each one that is missing."""
         values = self.values.astype(float_type(self.values.dtype))
-        values[np.isinf(values) | (values == self.nodata_as(values.dtype))] = np.nan
+        values[np.isinf(values)] = np.nan
+        if self.has_nodata:
+            values[values == self.nodata_as(values.dtype)] = np.nan
         return values
+
+    @property
+    def has_nodata(self) -> bool:
+        is_given = self.nodata == self.nodata
+        return is_given if isinstance(is_given, bool) else bool(is_given.any())
 
     def nodata_as(self, dtype: np.dtype) -> np.ndarray:
         """Each feature's `nodata`, rounded as it was when stored beside the values."""

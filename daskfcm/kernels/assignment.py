@@ -10,11 +10,12 @@ from daskfcm.block import Block
 from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
+from daskfcm.kernels.quads import padded, store_run
 from daskfcm.kernels.rule import Rule
 from daskfcm.kernels.scrutiny import LABEL, N_SCRATCH_LINES, HardClusters, Scrutiny, scrutinise
-from daskfcm.kernels.simd import Vector, full, load, store, where
+from daskfcm.kernels.simd import Vector, full, lanes, load, store, where
 from daskfcm.kernels.tally import Tally, add_to_tally
-from daskfcm.kernels.tile import STRETCH, Rows, Tile, load_strip, vectors
+from daskfcm.kernels.tile import STRETCH, Rows, Tile, next_strip, vectors
 
 LEFT_OUT = -1
 NOISE = -2
@@ -46,22 +47,29 @@ def assign(
     """
     frame = frame.spanning(block.values.shape[1])
     n_clusters, n_features = centers.shape
-    size = {name: len(block) if name in wanted else 0 for name in Assignment._fields}
+    room = len(block) + lanes(frame.dtype)  # kernels write whole strips
+    size = {name: room if name in wanted else 0 for name in Assignment._fields}
+    n_tallied = n_clusters if "tally" in wanted else 0
     result = Assignment(
         np.empty(size["labels"], np.int32),
         np.empty(size["nearest"], frame.dtype),
         np.empty(size["second"], frame.dtype),
         np.empty((size["distances"], n_clusters), frame.dtype),
         np.empty((size["memberships"], n_clusters), frame.dtype),
-        Tally.empty(n_clusters if "tally" in wanted else 0, n_features, frame.partial),
+        Tally.empty(n_tallied, padded(n_features), frame.partial),
         Scrutiny.empty(n_clusters if "scrutiny" in wanted else 0),
     )
     placed = Centers.of(centers, frame)
+    anchors = np.zeros_like(result.tally.offsets)
+    anchors[:, :n_features] = placed.positions[:n_tallied]
     hard = _hard_clusters(earlier, placed, frame)
     tile = Tile.empty(frame, n_clusters)
     scratch = vectors(1, N_SCRATCH_LINES, frame.dtype)
-    _assign(Rows.of(block, frame), frame, rule, placed, hard, tile, scratch, result)
-    return result
+    _assign(Rows.of(block, frame), frame, rule, placed, anchors, hard, tile, scratch, result)
+    *per_row, tally, scrutiny = result
+    return Assignment._make(
+        [*(each[: len(block)] for each in per_row), tally.reordered(slice(n_features)), scrutiny]
+    )
 
 
 def _hard_clusters(tally: Tally | None, centers: Centers, frame: Frame) -> HardClusters:
@@ -80,6 +88,7 @@ def _assign(
     frame: Frame,
     rule: Rule,
     centers: Centers,
+    anchors: np.ndarray,
     hard: HardClusters,
     tile: Tile,
     scratch: np.ndarray,
@@ -87,25 +96,28 @@ def _assign(
 ) -> None:
     scrutinises = len(result.scrutiny.fuzzy_sizes) > 0
     for start in range(0, rows.size, tile.rows.shape[2]):
-        has_gaps = load_strip(rows, start, frame, tile, 0)
+        has_gaps = next_strip(rows, start, frame, tile)
         rule.measure(tile, 0, centers, has_gaps)
         label, nearest, second = _nearest_two(tile.clusters, centers.size)
 
         stretch = load(tile.rows, 0, STRETCH)
-        is_used = stretch > 0
-        stretch = where(is_used, stretch, math.nan)
-        _put(nearest * stretch, scratch, result.nearest, start)
-        _put(second * stretch, scratch, result.second, start)
-        _put_lines(tile.clusters, stretch, scratch, result.distances, start)
-
-        is_noise = rule.share(tile, 0, centers, nearest) > 0
-        label = where(is_used, where(is_noise, NOISE, label), LEFT_OUT)
-        _put(label, scratch, result.labels, start)
-        _put_lines(tile.clusters, stretch / stretch, scratch, result.memberships, start)
-
+        label = where(rule.is_noise(tile, 0, centers, nearest), NOISE, label)
+        label, stretch = where(stretch > 0, label, LEFT_OUT), where(stretch > 0, stretch, math.nan)
         store(scratch, 0, LABEL, label)
-        if len(result.tally.sizes):
-            add_to_tally(result.tally, tile, centers.positions, scratch[0, LABEL], frame.partial)
+        _put(label, result.labels, start)
+        _put(nearest * stretch, result.nearest, start)
+        _put(second * stretch, result.second, start)
+        if len(result.distances):
+            store(scratch, 0, 0, stretch)
+            _put_lines(tile.clusters, scratch[0, 0], result.distances[start:])
+        if len(anchors):
+            add_to_tally(result.tally, tile, anchors, scratch[0, LABEL], frame.partial)
+
+        if len(result.memberships) or scrutinises:
+            rule.share(tile, 0, centers, nearest)
+        if len(result.memberships):
+            store(scratch, 0, 0, stretch / stretch)
+            _put_lines(tile.clusters, scratch[0, 0], result.memberships[start:])
         if scrutinises:
             scrutinise(result.scrutiny, hard, tile, scratch, start, nearest * stretch, has_gaps)
 
@@ -123,22 +135,15 @@ def _nearest_two(lines: np.ndarray, n_clusters: int) -> tuple[Vector, Vector, Ve
 
 
 @step
-def _put(values: Vector, scratch: np.ndarray, into: np.ndarray, start: int) -> None:
-    """into[start:] = values, as far as `into` goes."""
-    store(scratch, 0, 0, values)
-    rest = into[start:]
-    for i in range(min(scratch.shape[2], len(rest))):
-        rest[i] = scratch[0, 0, i]
+def _put(values: Vector, into: np.ndarray, start: int) -> None:
+    if len(into):
+        store_run(into, start, values)
 
 
 @step
-def _put_lines(
-    lines: np.ndarray, factor: Vector, scratch: np.ndarray, into: np.ndarray, start: int
-) -> None:
-    """into[start:, k] = line k × factor, as far as `into` goes."""
-    store(scratch, 0, 0, factor)
-    rest = into[start:]
-    for i in range(min(scratch.shape[2], len(rest))):
-        row_factor = scratch[0, 0, i]
+def _put_lines(lines: np.ndarray, factors: np.ndarray, into: np.ndarray) -> None:
+    """into[i, k] = lane i of line k × factor i."""
+    for i in range(len(factors)):
+        factor = factors[i]
         for k in range(into.shape[1]):
-            rest[i, k] = lines[0, k, i] * row_factor
+            into[i, k] = lines[0, k, i] * factor

@@ -9,8 +9,9 @@ on a centre belongs to it wholly. m = 1 is the limit, hard k-means, which seedin
 import numpy as np
 
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.power import power
+from daskfcm.kernels.power import bounded, exp2, log2_ratio, power
 from daskfcm.kernels.simd import Vector, full, load, store, where
+from daskfcm.kernels.tile import Tile
 
 
 @step
@@ -24,25 +25,49 @@ def least(lines: np.ndarray, strip: int, n_clusters: int) -> Vector:
 
 
 @step
-def affinity(distance: Vector, nearest: Vector, m: float) -> tuple[Vector, Vector]:
-    """d²min/d², and r."""
-    ratio = where(distance > nearest, nearest / distance, 1)
+def affinity(distance: Vector, nearest: Vector, m: float) -> Vector:
+    """r."""
     if m == 2:
-        return ratio, ratio
-    return ratio, where(ratio < 1, 0, ratio) if m == 1 else power(ratio, 1 / (m - 1))
+        return where(distance > nearest, nearest / distance, 1)
+    if m == 1:
+        return where(distance > nearest, 0, full(nearest, 1))
+    return exp2(log2_ratio(bounded(nearest), bounded(distance)) * (1 / (m - 1)), nearest)
 
 
 @step
-def affinities(
-    lines: np.ndarray, strip: int, n_clusters: int, nearest: Vector, m: float, raised: bool
-) -> Vector:
-    """Replace each d²ₖ by rₖ, or by rₖᵐ if `raised`, and return Σ r."""
+def affinities(lines: np.ndarray, strip: int, n_clusters: int, nearest: Vector, m: float) -> Vector:
+    """Replace each d²ₖ by rₖ, and return Σ r."""
     summed = full(lines, 0)
     for k in range(n_clusters):
-        ratio, r = affinity(load(lines, strip, k), nearest, m)
+        r = affinity(load(lines, strip, k), nearest, m)
         summed += r
-        store(lines, strip, k, r * ratio if raised else r)  # rᵐ = r · rᵐ⁻¹ = r · ratio
+        store(lines, strip, k, r)
     return summed
+
+
+@step
+def raised_affinities(tile: Tile, strip: int, n_clusters: int, nearest: Vector, m: float) -> Vector:
+    """Replace each d²ₖ by rₖᵐ, and return Σ r. It overwrites the first spare strip."""
+    lines, spare = tile.clusters, tile.spare
+    if m == 1:
+        return affinities(lines, strip, n_clusters, nearest, 1.0)
+    summed = full(lines, 0)
+    if m == 2:
+        for k in range(n_clusters):
+            r = affinity(load(lines, strip, k), nearest, 2.0)
+            summed += r
+            store(lines, strip, k, r * r)
+        return summed
+    # Two loops, because the processor overlaps short chains of arithmetic better than long ones.
+    for k in range(n_clusters):
+        distance = bounded(load(lines, strip, k))
+        store(spare, 0, k, distance)
+        store(lines, strip, k, log2_ratio(bounded(nearest), distance) * (m / (m - 1)))
+    for k in range(n_clusters):
+        raised = exp2(load(lines, strip, k), nearest)
+        summed += raised * load(spare, 0, k)  # r = rᵐ · d²/d²min, so one power gives both
+        store(lines, strip, k, raised)
+    return summed / bounded(nearest)
 
 
 @step

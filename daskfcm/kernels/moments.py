@@ -8,7 +8,7 @@ from daskfcm.block import Block
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel
 from daskfcm.kernels.simd import full, lanes, load, store, total, where
-from daskfcm.kernels.tile import PRESENT, WEIGHT, Rows, Tile, load_strip, presence_line, vectors
+from daskfcm.kernels.tile import PRESENT, WEIGHT, Rows, Tile, next_strip, presence_line, vectors
 
 _FLOAT64 = np.dtype(np.float64)
 _TOTAL, _MEAN, _SQUARES, _MISSING = range(4)
@@ -50,11 +50,11 @@ def moments(block: Block, partial: bool) -> tuple[Moments, np.ndarray]:
     frame = Frame.identity(n_features, _FLOAT64, partial=True)
     running = vectors(4, n_features, _FLOAT64)
     weights = vectors(len(block) // lanes(_FLOAT64) + 1, 1, _FLOAT64)
-    needed = 1 if partial else n_features
     n_holding, n_used, summed = _scan(
-        Rows.of(block, frame), frame, needed, Tile.empty(frame, n_clusters=0), running, weights
+        Rows.of(block, frame), frame, partial, Tile.empty(frame, n_clusters=0), running, weights
     )
-    pooled = _pooled(running[_TOTAL], running[_MEAN], running[_SQUARES])
+    totals = running[_TOTAL] if partial else running[_TOTAL, [0] * n_features]
+    pooled = _pooled(totals, running[_MEAN], running[_SQUARES])
     result = Moments(*pooled, running[_MISSING].sum(axis=1), int(n_holding), int(n_used), summed)
     return result, weights.reshape(-1)[: len(block)]
 
@@ -77,30 +77,34 @@ def _ratio(amount: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 @kernel
 def _scan(
-    rows: Rows, frame: Frame, needed: int, tile: Tile, running: np.ndarray, weights: np.ndarray
+    rows: Rows, frame: Frame, partial: bool, tile: Tile, running: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float, float]:
     """Welford's update, with one running mean for each lane."""
-    width = tile.rows.shape[2]
+    _, n_features, width = running.shape
+    needed = 1 if partial else n_features
     n_holding = n_used = total_weight = full(running, 0)
     for start in range(0, rows.size, width):
-        has_gaps = load_strip(rows, start, frame, tile, 0)
+        has_gaps = next_strip(rows, start, frame, tile)
         present = load(tile.rows, 0, PRESENT)
         row_weight = where(present < needed, 0, load(tile.rows, 0, WEIGHT))
         store(weights, start // width, 0, row_weight)
         total_weight += row_weight
         n_holding = where(present > 0, n_holding + 1, n_holding)
         n_used = where(present < needed, n_used, n_used + 1)
-        for j in range(running.shape[1]):
-            has_value = load(tile.features, 0, presence_line(tile, j))
-            weight = row_weight * has_value
-            summed = load(running, _TOTAL, j) + weight
-            x, before = load(tile.features, 0, j), load(running, _MEAN, j)
-            mean = before + (x - before) * where(weight > 0, weight / summed, 0)
-            squares = load(running, _SQUARES, j) + weight * (x - before) * (x - mean)
-            store(running, _TOTAL, j, summed)
-            store(running, _MEAN, j, mean)
-            store(running, _SQUARES, j, squares)
-            if has_gaps:
-                lacks = where(present > 0, 1 - has_value, 0)
-                store(running, _MISSING, j, load(running, _MISSING, j) + lacks)
+        # Features that are present in the same rows have the same weights.
+        group = 1 if partial else n_features
+        for first in range(0, n_features, group):
+            weight = row_weight * load(tile.features, 0, presence_line(tile, first))
+            summed = load(running, _TOTAL, first) + weight
+            store(running, _TOTAL, first, summed)
+            share = where(weight > 0, weight / summed, 0)
+            for j in range(first, first + group):
+                x, before = load(tile.features, 0, j), load(running, _MEAN, j)
+                mean = before + (x - before) * share
+                squares = load(running, _SQUARES, j) + weight * (x - before) * (x - mean)
+                store(running, _MEAN, j, mean)
+                store(running, _SQUARES, j, squares)
+        for j in range(n_features if has_gaps else 0):
+            lacks = where(present > 0, 1 - load(tile.features, 0, presence_line(tile, j)), 0)
+            store(running, _MISSING, j, load(running, _MISSING, j) + lacks)
     return total(n_holding), total(n_used), total(total_weight)

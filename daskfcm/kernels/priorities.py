@@ -16,34 +16,24 @@ def priorities_above(
 
     The rows form lines of equal length, numbered consecutively from each of `line_starts`.
     """
-    positions = np.empty(len(importance), np.int64)
-    priorities = np.empty(len(importance))
     lines = importance.reshape(len(line_starts), -1)
-    count = _select(float(floor), lines, line_starts, seed, positions, priorities)
-    return positions[:count], priorities[:count]
+    priorities = np.empty(lines.shape)
+    _prioritise(lines, line_starts, seed, priorities)
+    positions = np.flatnonzero(priorities > floor)
+    return positions, priorities.take(positions)
 
 
 @kernel
-def _select(
-    floor: float,
-    importance: np.ndarray,
-    line_starts: np.ndarray,
-    seed: int,
-    positions: np.ndarray,
-    priorities: np.ndarray,
-) -> int:
+def _prioritise(
+    importance: np.ndarray, line_starts: np.ndarray, seed: int, priorities: np.ndarray
+) -> None:
     n_lines, length = importance.shape
     offset = _hash(np.uint64(seed))
-    count = 0
     for line in range(n_lines):
         first = offset + np.uint64(line_starts[line])
         for i in range(length):
             u = (np.int64(_hash(first + np.uint64(i)) >> np.uint64(11)) + 1) * 2.0**-53
-            if importance[line, i] > floor * u:
-                positions[count] = line * length + i
-                priorities[count] = importance[line, i] / u
-                count += 1
-    return count
+            priorities[line, i] = importance[line, i] / u
 
 
 @step

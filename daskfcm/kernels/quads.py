@@ -6,15 +6,15 @@ serve sixteen products, and let row-major input be transposed in registers.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from daskfcm.kernels.simd import VectorType, address, shuffle
+from daskfcm.kernels.simd import INT32, VectorType, address, line_address, shuffle
 
 QUAD = 4
+_FOUR = VectorType(types.float64, QUAD)
 
 
 def padded(count: int) -> int:
@@ -47,12 +47,18 @@ def _fenced(builder: Any, value: Any, vector: VectorType) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
 
 
+def _add_at(builder: Any, pointer: Any, value: Any) -> None:
+    summed = builder.fadd(builder.load(pointer, align=1), value, flags=["contract"])
+    builder.store(summed, pointer, align=1)
+
+
 def _quarter(context: Any, builder: Any, array: Any, args: Any, offset: int) -> Any:
     """Emit a pointer to a quarter of the line `offset` lines past array[strip, line]."""
     values, strip, line, quarter = args
-    count = VectorType(array.dtype).count // QUAD
-    index = [strip, builder.add(line, line.type(offset)), builder.mul(quarter, line.type(count))]
-    return address(context, builder, array, values, index, count)
+    pointer = line_address(context, builder, array, values, strip, line)
+    quarters = ir.VectorType(pointer.type.pointee.element, pointer.type.pointee.count // QUAD)
+    index = builder.add(quarter, line.type(QUAD * offset))
+    return builder.gep(builder.bitcast(pointer, quarters.as_pointer()), [index], inbounds=True)
 
 
 @intrinsic
@@ -77,21 +83,34 @@ def load_repeated(typing: Any, array: Any, strip: Any, line: Any, quarter: Any) 
     return VectorType(array.dtype)(array, types.intp, types.intp, types.intp), emit
 
 
+def _every_other(builder: Any, parts: list[Any], like: Any, parity: int) -> list[Any]:
+    """The even or the odd lanes of these registers, in half as many."""
+    count = parts[0].type.count
+    parts = [_fenced(builder, part, VectorType(like.dtype, count)) for part in parts]
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [shuffle(builder, *pair, range(parity, 2 * count, 2)) for pair in pairs]
+
+
 @intrinsic
-def add_quad_totals(typing: Any, sums: Any, row: Any, column: Any, quad: Any) -> Any:
-    """Add the total of each line of a quad to the float64 sums[row, column : column + 4]."""
+def add_totals(typing: Any, sums: Any, row: Any, column: Any, vectors: Any) -> Any:
+    """Add the total of each quarter of four vectors to the float64 sums[row, column, :16]."""
+    vector = vectors.dtype
+    count = vector.count // QUAD
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = args[3]
-        while value.type.count > QUAD:
-            halves = np.arange(value.type.count).reshape(QUAD, 2, -1)
-            low, high = (shuffle(builder, value, value, halves[:, i].ravel()) for i in (0, 1))
-            value = builder.fadd(low, high)
-        value = _converted(context, builder, value, quad.dtype, VectorType(sums.dtype, QUAD))
-        pointer = address(context, builder, sums, args[0], args[1:3], QUAD)
-        builder.store(builder.fadd(builder.load(pointer, align=1), value), pointer, align=1)
+        parts = [
+            shuffle(builder, value, value, range(start, start + count))
+            for value in cgutils.unpack_tuple(builder, args[3])
+            for start in range(0, vector.count, count)
+        ]
+        while len(parts) * count > QUAD**2:
+            halves = (_every_other(builder, parts, vector, parity) for parity in (0, 1))
+            parts = [builder.fadd(*pair) for pair in zip(*halves, strict=True)]
+        block = VectorType(sums.dtype, QUAD**2)
+        totals = _converted(context, builder, _joined(builder, parts), vector.dtype, block)
+        _add_at(builder, address(context, builder, sums, args[0], args[1:3], block.count), totals)
 
-    return types.void(sums, types.intp, types.intp, quad), emit
+    return types.void(sums, types.intp, types.intp, vectors), emit
 
 
 @intrinsic
@@ -104,6 +123,56 @@ def load_run(typing: Any, flat: Any, start: Any, like: Any) -> Any:
         return _converted(context, builder, builder.load(pointer, align=1), flat.dtype, vector)
 
     return vector(flat, types.intp, like), emit
+
+
+@intrinsic
+def store_run(typing: Any, flat: Any, start: Any, vector: Any) -> Any:
+    """flat[start:] = the vector, which is in flat's precision or holds whole numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, value = address(context, builder, flat, args[0], [args[1]], vector.count), args[2]
+        if isinstance(flat.dtype, types.Integer):
+            value = builder.fptosi(value, pointer.type.pointee)
+        builder.store(value, pointer, align=1)
+
+    return types.void(flat, types.intp, vector), emit
+
+
+@intrinsic
+def load_across(typing: Any, array: Any, line: Any, lane: Any) -> Any:
+    """array[0, line : line + 4, lane], in float64: four features of one row."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = line_address(context, builder, array, args[0], args[1].type(0), args[1])
+        element, width = first.type.pointee.element, first.type.pointee.count
+        first = builder.gep(builder.bitcast(first, element.as_pointer()), [args[2]])
+        value = ir.Constant(ir.VectorType(element, QUAD), ir.Undefined)
+        for offset in range(QUAD):
+            number = builder.load(builder.gep(first, [INT32(offset * width)]))
+            value = builder.insert_element(value, number, INT32(offset))
+        return _converted(context, builder, value, array.dtype, _FOUR)
+
+    return _FOUR(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def load_four(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The float64 matrix[row, column : column + 4]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address(context, builder, matrix, args[0], args[1:], QUAD), align=1)
+
+    return _FOUR(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def add_four(typing: Any, matrix: Any, row: Any, column: Any, four: Any) -> Any:
+    """matrix[row, column : column + 4] += four"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _add_at(builder, address(context, builder, matrix, args[0], args[1:3], QUAD), args[3])
+
+    return types.void(matrix, types.intp, types.intp, _FOUR), emit
 
 
 @intrinsic
@@ -129,14 +198,29 @@ def transpose_quad(
         parts = [_converted(context, builder, part, flat.dtype, register) for part in parts]
         # Taking even and then odd lanes, twice over, leaves every fourth.
         for _ in range(2):
-            parts = [_fenced(builder, part, register) for part in parts]
-            parts = [
-                shuffle(builder, parts[i], parts[i + 1], range(parity, 2 * count, 2))
-                for parity in (0, 1)
-                for i in (0, 2)
-            ]
+            parts = [p for parity in (0, 1) for p in _every_other(builder, parts, array, parity)]
         for offset, part in enumerate(parts):
             builder.store(part, _quarter(context, builder, array, args[3:], offset), align=1)
 
     index = types.intp
     return types.void(flat, index, index, array, index, index, index), emit
+
+
+@intrinsic(prefer_literal=True)
+def deinterleave(typing: Any, flat: Any, start: Any, n_lines: Any, array: Any, strip: Any) -> Any:
+    """Copy a strip of rows that have a constant `n_lines` numbers each, and no gap between them."""
+    n = n_lines.literal_value
+    count = VectorType(array.dtype).count // QUAD
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        index, rows = args[1].type, VectorType(array.dtype, n * count)
+        for quarter in range(QUAD):
+            first = builder.add(args[1], index(quarter * rows.count))
+            pointer = address(context, builder, flat, args[0], [first], rows.count)
+            values = _converted(context, builder, builder.load(pointer, align=1), flat.dtype, rows)
+            for line in range(n):
+                part = shuffle(builder, values, values, range(line, rows.count, n))
+                place = (*args[3:], index(0), index(quarter))
+                builder.store(part, _quarter(context, builder, array, place, line), align=1)
+
+    return types.void(flat, types.intp, n_lines, array, types.intp), emit

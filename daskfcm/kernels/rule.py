@@ -4,8 +4,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from daskfcm.kernels.distances import Centers, squared_distances
 from daskfcm.kernels.jit import default_method
-from daskfcm.kernels.memberships import affinities, least, normaliser, scale_lines
-from daskfcm.kernels.simd import Vector, full
+from daskfcm.kernels.memberships import (
+    affinities,
+    least,
+    normaliser,
+    raised_affinities,
+    scale_lines,
+)
+from daskfcm.kernels.simd import Vector
 from daskfcm.kernels.tile import Tile
 
 # A named tuple of a model's constants. Where it has a method named as one of the steps below,
@@ -31,15 +37,20 @@ def weigh(
 ) -> tuple[Vector, Vector]:
     """From d² to each row's pull on each centre, w·uᵐ. Returns the row's part of J, and d²min."""
     nearest = least(tile.clusters, strip, centers.size)
-    summed = affinities(tile.clusters, strip, centers.size, nearest, rule.m, True)
+    summed = raised_affinities(tile, strip, centers.size, nearest, rule.m)
     factor = weight * normaliser(summed, rule.m)
     scale_lines(tile.clusters, strip, centers.size, factor)
     return factor * summed * nearest, nearest  # the first equals Σₖ w·uₖᵐ·d²ₖ
 
 
 @default_method
-def share(rule: Rule, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
-    """From d² to memberships. Returns 1 for a row that is noise, and 0 for any other."""
-    summed = affinities(tile.clusters, strip, centers.size, nearest, rule.m, False)
+def share(rule: Rule, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> None:
+    """From d² to memberships."""
+    summed = affinities(tile.clusters, strip, centers.size, nearest, rule.m)
     scale_lines(tile.clusters, strip, centers.size, 1 / summed)
-    return full(nearest, 0)
+
+
+@default_method
+def is_noise(rule: Rule, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+    """Which rows belong to no cluster."""
+    return nearest < 0

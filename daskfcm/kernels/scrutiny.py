@@ -18,7 +18,7 @@ _MOST_CLUSTERS_FOR_OVERLAP = 256  # it takes c² numbers
 # The entries of `Scrutiny.totals`.
 SQUARES, ENTROPY, MARGIN, SILHOUETTE = range(4)
 # The lines of the scratch strip.
-LABEL, _RUNNER_UP, _FIRST, _SECOND, _NEAREST, N_SCRATCH_LINES = range(1, 7)
+LABEL, _PAIR, _BIN, _SECOND, _NEAREST, N_SCRATCH_LINES = range(1, 7)
 
 
 class HardClusters(NamedTuple):
@@ -80,39 +80,50 @@ def scrutinise(
 ) -> None:
     """Add a strip whose cluster lines hold memberships, and whose labels are in `scratch`."""
     label, weight = load(scratch, 0, LABEL), load(tile.rows, 0, WEIGHT)
-    squares = entropy = first = second = runner_up = full(scratch, 0)
-    for k in range(len(found.fuzzy_sizes)):
-        u = where(weight > 0, load(tile.clusters, 0, k), 0)
-        found.fuzzy_sizes[k] += total(weight * u)
-        squares += u * u
-        entropy = entropy - u * log2(u)
+    n_clusters = len(found.fuzzy_sizes)
+    # Two loops, since the vectors of one would not fit in the registers.
+    first = second = runner_up = full(scratch, 0)
+    for k in range(n_clusters):
+        u = load(tile.clusters, 0, k)
+        found.fuzzy_sizes[k] += total(where(weight > 0, weight * u, 0))
         first = where(label == k, u, first)
         is_second = (label != k) & (u > second)
         second, runner_up = where(is_second, u, second), where(is_second, k, runner_up)
-    found.totals[SQUARES] += total(weight * squares)
-    found.totals[ENTROPY] += total(weight * entropy)
+    squares = entropy = full(scratch, 0)
+    for k in range(n_clusters):
+        u = load(tile.clusters, 0, k)
+        squares += u * u
+        entropy = entropy - u * log2(u)
+    found.totals[SQUARES] += total(where(weight > 0, weight * squares, 0))
+    found.totals[ENTROPY] += total(where(weight > 0, weight * entropy, 0))
 
     if len(hard.variances):
-        margin = where(label < 0, 0, weight * (first - second))
+        margin = where((label > -1) & (weight > 0), weight * (first - second), 0)
         silhouettes = _silhouettes(hard, tile, label, has_gaps)
         found.totals[MARGIN] += total(margin)
         found.totals[SILHOUETTE] += total(where(margin > 0, margin * silhouettes, 0))
 
-    store(scratch, 0, _RUNNER_UP, runner_up)
-    store(scratch, 0, _FIRST, first * AMBIGUITY_BINS)
+    store(scratch, 0, _PAIR, label * n_clusters + runner_up)
+    store(scratch, 0, _BIN, where(first < 1, first * AMBIGUITY_BINS, AMBIGUITY_BINS - 1))
     store(scratch, 0, _SECOND, weight * second)
     store(scratch, 0, _NEAREST, nearest)
-    for i in range(scratch.shape[2]):
-        k = int(scratch[0, LABEL, i])
+    _count_rows(found, scratch[0], tile.rows[0, WEIGHT], start)
+
+
+@step
+def _count_rows(found: Scrutiny, lines: np.ndarray, weights: np.ndarray, start: int) -> None:
+    overlap = found.overlap.flat
+    for i in range(len(weights)):
+        k = int(lines[LABEL, i])
         if k < 0:
             continue
         found.sizes[k] += 1
-        if tile.rows[0, WEIGHT, i] > 0:
+        if weights[i] > 0:
             if len(found.overlap):
-                found.overlap[k, int(scratch[0, _RUNNER_UP, i])] += scratch[0, _SECOND, i]
-            found.ambiguity[min(int(scratch[0, _FIRST, i]), AMBIGUITY_BINS - 1)] += 1
-            if scratch[0, _NEAREST, i] < found.typical_distances[k, N_TYPICAL - 1]:
-                _insert_typical(found, k, scratch[0, _NEAREST, i], start + i)
+                overlap[np.uint32(lines[_PAIR, i])] += lines[_SECOND, i]
+            found.ambiguity[np.uint32(lines[_BIN, i])] += 1
+            if lines[_NEAREST, i] < found.typical_distances[k, N_TYPICAL - 1]:
+                _insert_typical(found, k, lines[_NEAREST, i], start + i)
 
 
 @step

@@ -54,11 +54,19 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
 
 def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
     """Emit a pointer to `count` elements of a contiguous array, from `index` on."""
+    # Vectors unroll a loop enough. Unrolling it further would only spill registers.
+    builder.function.attributes.add("optsize")
     index = [*index, *[cgutils.intp_t(0)] * (kind.ndim - len(index))]
     struct = context.make_array(kind)(context, builder, array)
     pointer = cgutils.get_item_pointer(context, builder, kind, struct, index)
     element = context.get_data_type(kind.dtype)
     return builder.bitcast(pointer, ir.VectorType(element, count).as_pointer())
+
+
+def line_address(context: Any, builder: Any, kind: Any, array: Any, strip: Any, line: Any) -> Any:
+    """Emit a pointer to the vector array[strip, line], whose length is known when compiling."""
+    first = address(context, builder, kind, array, [strip], VectorType(kind.dtype).count)
+    return builder.gep(first, [line], inbounds=True)
 
 
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
@@ -81,8 +89,7 @@ def load(typing: Any, array: Any, strip: Any, line: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = address(context, builder, array, args[0], args[1:], vector.count)
-        return builder.load(pointer, align=1)
+        return builder.load(line_address(context, builder, array, *args), align=1)
 
     return vector(array, types.intp, types.intp), emit
 
@@ -93,7 +100,7 @@ def store(typing: Any, array: Any, strip: Any, line: Any, value: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = address(context, builder, array, args[0], args[1:3], vector.count)
+        pointer = line_address(context, builder, array, *args[:3])
         builder.store(_broadcast(context, builder, args[3], value, vector), pointer, align=1)
 
     return types.void(array, types.intp, types.intp, value), emit
@@ -138,6 +145,15 @@ def total(typing: Any, vector: Any) -> Any:
         return context.cast(builder, first, vector.dtype, types.float64)
 
     return types.float64(vector), emit
+
+
+@intrinsic
+def any_lane(typing: Any, condition: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(condition.count))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(condition), emit
 
 
 @intrinsic

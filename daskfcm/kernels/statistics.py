@@ -8,10 +8,10 @@ from daskfcm.block import Block
 from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
-from daskfcm.kernels.quads import QUAD, add_quad_totals, load_quad, load_repeated, padded
+from daskfcm.kernels.quads import QUAD, add_totals, load_quad, load_repeated, padded
 from daskfcm.kernels.rule import Rule
 from daskfcm.kernels.simd import full, lanes, load, store, total, where
-from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, load_strip, vectors
+from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, load_strip, look_ahead, vectors
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def statistics(
 
     `n_moments` is the number of lines that the rule adds after the features, to be summed too.
     """
-    return _run(block, frame, rule, centers, n_moments, errors=vectors(0, 1, frame.dtype))
+    return _run(block, frame, rule, centers, n_moments, errors=np.empty((0, 1, 1), frame.dtype))
 
 
 def statistics_and_errors(
@@ -52,12 +52,15 @@ def _run(
     frame = frame.spanning(block.values.shape[1])
     n_clusters, ones = len(centers), centers.shape[1] + n_moments
     tile = Tile.empty(frame, n_clusters, n_summed=ones + 1, whole=True)
-    sums = np.zeros((padded(n_clusters), tile.features.shape[1]))
+    blocks = np.zeros((tile.features.shape[1] // QUAD, padded(n_clusters) // QUAD, QUAD**2))
     objective = _accumulate(
-        Rows.of(block, frame), frame, rule, Centers.of(centers, frame), ones, tile, sums, errors
+        Rows.of(block, frame), frame, rule, Centers.of(centers, frame), ones, tile, blocks, errors
     )
-    sums = sums[:n_clusters]
-    weights = sums[:, ones : ones + 1]
+    sums = blocks.reshape(len(blocks), -1, QUAD)[:, :n_clusters].swapaxes(0, 1)
+    sums = sums.reshape(n_clusters, -1)
+    weights = (
+        sums[:, ones : ones + 1] if ones % QUAD else sums[:, ones : ones + QUAD].sum(1)[:, None]
+    )
     if frame.partial:
         weights = weights + sums[:, sums.shape[1] // 2 :][:, :ones]
     return Statistics(sums[:, :ones], weights, objective)
@@ -74,17 +77,19 @@ def _accumulate(
     sums: np.ndarray,
     errors: np.ndarray,
 ) -> float:
-    """`ones` is the line after those that are summed. It is set to 1, so that its sum is W."""
+    """`sums` is feature quads × cluster quads × 16. Line `ones` is set to 1, so its sum is W."""
     most_strips, _, width = tile.rows.shape
     objective = 0.0
     for first in range(0, rows.size, most_strips * width):
         strips = min(most_strips, (rows.size - first + width - 1) // width)
         tile_objective = full(tile.rows, 0)
         tile_has_gaps = False
+        # One step at a time for all the strips, which the processor can then overlap.
         for strip in range(strips):
-            has_gaps = load_strip(rows, first + strip * width, frame, tile, strip)
-            tile_has_gaps |= has_gaps
-            rule.measure(tile, strip, centers, has_gaps)
+            tile_has_gaps |= load_strip(rows, first + strip * width, frame, tile, strip)
+        for strip in range(strips):
+            rule.measure(tile, strip, centers, tile_has_gaps)
+        for strip in range(strips):
             weight = load(tile.rows, strip, WEIGHT) * load(tile.rows, strip, STRETCH)
             cost, nearest = rule.weigh(tile, strip, centers, weight)
             tile_objective += where(weight > 0, cost, 0)
@@ -92,26 +97,51 @@ def _accumulate(
                 store(errors, first // width + strip, 0, where(weight > 0, weight * nearest, 0))
 
         objective += total(tile_objective)
-        for strip in range(strips):  # with gaps, W comes from the lines that say what is present
-            store(tile.features, strip, ones, 0 if tile_has_gaps else 1)
-        _add_products(tile, strips, sums.shape[1] if tile_has_gaps else ones + 1, sums)
+        if tile_has_gaps or ones % QUAD:
+            for strip in range(strips):  # with gaps, W comes from the lines of what is present
+                store(tile.features, strip, ones, 0 if tile_has_gaps else 1)
+        else:
+            _add_pulls(tile, strips, ones // QUAD, sums)
+        n_lines = tile.features.shape[1] if tile_has_gaps else ones
+        _add_products(tile, strips, n_lines, sums, rows, first + 2 * strips * width)
     return objective
 
 
 @step
-def _add_products(tile: Tile, strips: int, n_lines: int, sums: np.ndarray) -> None:
-    """sums[k, j] += Σ over the tile's rows of cluster line k × feature line j."""
+def _add_products(
+    tile: Tile, strips: int, n_lines: int, sums: np.ndarray, rows: Rows, ahead: int
+) -> None:
+    """Add cluster line k × feature line j over the tile's rows, for four k and four j at a time.
+
+    Meanwhile the rows from `ahead` on are fetched.
+    """
+    width, last = tile.rows.shape[2], tile.clusters.shape[1] - QUAD
     for j in range(0, n_lines, QUAD):
-        for k in range(0, len(sums), QUAD):
+        for k in range(0, tile.clusters.shape[1], QUAD):
             s0 = s1 = s2 = s3 = full(tile.features, 0)
             for strip in range(strips):
+                # Here, where they are spread out: the processor drops requests that come in bursts.
+                if k == 0:
+                    look_ahead(rows, ahead + strip * width, j, tile)
+                if k == last:
+                    look_ahead(rows, ahead + strip * width, j + 2, tile)
                 for quarter in range(QUAD):
                     x = load_quad(tile.features, strip, j, quarter)
                     s0 += x * load_repeated(tile.clusters, strip, k, quarter)
                     s1 += x * load_repeated(tile.clusters, strip, k + 1, quarter)
                     s2 += x * load_repeated(tile.clusters, strip, k + 2, quarter)
                     s3 += x * load_repeated(tile.clusters, strip, k + 3, quarter)
-            add_quad_totals(sums, k, j, s0)
-            add_quad_totals(sums, k + 1, j, s1)
-            add_quad_totals(sums, k + 2, j, s2)
-            add_quad_totals(sums, k + 3, j, s3)
+            add_totals(sums, j // QUAD, k // QUAD, (s0, s1, s2, s3))
+
+
+@step
+def _add_pulls(tile: Tile, strips: int, quad: int, sums: np.ndarray) -> None:
+    """W, in four parts, where the line of ones would take a quad of products for itself."""
+    for k in range(0, tile.clusters.shape[1], QUAD):
+        s0 = s1 = s2 = s3 = full(tile.features, 0)
+        for strip in range(strips):
+            s0 += load(tile.clusters, strip, k)
+            s1 += load(tile.clusters, strip, k + 1)
+            s2 += load(tile.clusters, strip, k + 2)
+            s3 += load(tile.clusters, strip, k + 3)
+        add_totals(sums, quad, k // QUAD, (s0, s1, s2, s3))

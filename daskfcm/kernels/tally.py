@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskfcm.kernels.jit import step
+from daskfcm.kernels.quads import QUAD, add_four, load_across, load_four
 from daskfcm.kernels.tile import WEIGHT, Tile, presence_line
+
+_FEATURES_AT_ONCE = 32  # whose lines stay in the nearest cache
 
 
 class Tally(NamedTuple):
@@ -27,7 +30,7 @@ class Tally(NamedTuple):
     def rescaled(self, factor: float) -> "Tally":
         return self._replace(offsets=self.offsets * factor, squares=self.squares * factor**2)
 
-    def reordered(self, features: list[int]) -> "Tally":
+    def reordered(self, features: list[int] | slice) -> "Tally":
         weights = self.weights[:, features] if self.weights.shape[1] > 1 else self.weights
         return Tally(self.sizes, weights, self.offsets[:, features], self.squares[:, features])
 
@@ -42,18 +45,25 @@ class Tally(NamedTuple):
 def add_to_tally(
     tally: Tally, tile: Tile, centers: np.ndarray, labels: np.ndarray, partial: bool
 ) -> None:
-    for i in range(len(labels)):
-        k = int(labels[i])
-        if k < 0:
-            continue
-        weight = row_weight = np.float64(tile.rows[0, WEIGHT, i])
-        tally.sizes[k] += 1
-        if not partial:
-            tally.weights[k, 0] += weight
-        for j in range(centers.shape[1]):
-            if partial:
-                weight = row_weight * tile.features[0, presence_line(tile, j), i]
-                tally.weights[k, j] += weight
-            offset = np.float64(tile.features[0, j, i]) - centers[k, j]
-            tally.offsets[k, j] += weight * offset
-            tally.squares[k, j] += weight * offset * offset
+    """The tally and the float64 centres have whole quads of features."""
+    weights = tile.rows[0, WEIGHT]
+    for first in range(0, centers.shape[1], _FEATURES_AT_ONCE):
+        last = min(first + _FEATURES_AT_ONCE, centers.shape[1])
+        for i in range(len(labels)):
+            k, weight = int(labels[i]), np.float64(weights[i])
+            if k < 0:
+                continue
+            if first == 0:
+                tally.sizes[k] += 1
+                if not partial:
+                    tally.weights[k, 0] += weight
+            for quad in range(first // QUAD, last // QUAD):
+                j = quad * QUAD
+                offset = load_across(tile.features, j, i) - load_four(centers, k, j)
+                weighted = weight * offset
+                if partial:
+                    present = load_across(tile.features, presence_line(tile, j), i)
+                    add_four(tally.weights, k, j, weight * present)
+                    weighted = weighted * present
+                add_four(tally.offsets, k, j, weighted)
+                add_four(tally.squares, k, j, weighted * offset)

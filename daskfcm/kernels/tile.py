@@ -9,23 +9,23 @@ from numpy.lib.stride_tricks import as_strided
 from daskfcm.block import Block, float_type
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.quads import QUAD, load_run, padded, transpose_quad
+from daskfcm.kernels.quads import QUAD, deinterleave, load_run, padded, transpose_quad
 from daskfcm.kernels.simd import (
     CACHE_LINE,
     VECTOR_BYTES,
+    any_lane,
     full,
     lanes,
     load,
     prefetch,
     store,
-    total,
     where,
 )
 
 # Fixed, because the size of a tile decides the order of additions and so the last bits.
 _TILE_BYTES = 32 * 1024
 _LEAST_TILE_ROWS = 256
-_STRIPS_AHEAD = 2
+_STRIPS_AHEAD = 4
 
 # The lines of `Tile.rows`.
 WEIGHT = 0  # 0 for a row that is left out
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     row_stride: int
     feature_stride: int
     weights: np.ndarray  # empty if all are 1
-    nodata: np.ndarray
+    nodata: np.ndarray  # empty if no value stands for missing
 
     @classmethod
     def of(cls, block: Block, frame: Frame) -> "Rows":
@@ -52,11 +52,15 @@ class Rows(NamedTuple):
             values = values.copy()
         size, n_features = values.shape
         row_stride, feature_stride = (stride // values.itemsize for stride in values.strides)
-        span = (size - 1) * row_stride + (n_features - 1) * feature_stride + 1 if size else 0
-        flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
+        if values.flags.forc:
+            flat = values.ravel("A")
+        else:
+            span = (size - 1) * row_stride + (n_features - 1) * feature_stride + 1
+            flat = as_strided(values, (span,), (values.itemsize,))
         weights = np.ascontiguousarray(() if block.weights is None else block.weights, float).view()
-        weights.flags.writeable = False
-        return cls(flat, size, row_stride, feature_stride, weights, block.nodata_as(frame.dtype))
+        flat.flags.writeable = weights.flags.writeable = False  # one type, so one compiled kernel
+        nodata = block.nodata_as(frame.dtype) if block.has_nodata else frame.origin[:0]
+        return cls(flat, size, row_stride, feature_stride, weights, nodata)
 
 
 class Tile(NamedTuple):
@@ -69,7 +73,7 @@ class Tile(NamedTuple):
     features: np.ndarray
     clusters: np.ndarray  # a line per cluster: d², which later steps replace
     rows: np.ndarray
-    spare: np.ndarray  # one more strip like those of `clusters`
+    spare: np.ndarray  # two more strips like those of `clusters`
 
     @classmethod
     def empty(cls, frame: Frame, n_clusters: int, n_summed: int = 0, whole: bool = False) -> "Tile":
@@ -77,12 +81,14 @@ class Tile(NamedTuple):
         lines, dtype = padded(max(len(frame.origin), n_summed)), frame.dtype
         strips = _TILE_BYTES // ((lines + padded(n_clusters)) * VECTOR_BYTES)
         strips = max(strips, _LEAST_TILE_ROWS // lanes(dtype)) if whole else 1
-        return cls(
-            vectors(strips, lines * (2 if frame.partial else 1), dtype),
-            vectors(strips, padded(n_clusters), dtype),
-            vectors(strips, 3, dtype),
-            vectors(1, padded(n_clusters), dtype),
-        )
+        clusters = padded(n_clusters)
+        shapes = [(strips, lines * (1 + frame.partial)), (strips, clusters), (strips, 3)]
+        memory = vectors(1, sum(math.prod(shape) for shape in shapes) + 2 * clusters, dtype)[0]
+        parts = []
+        for shape in (*shapes, (2, clusters)):
+            parts.append(memory[: math.prod(shape)].reshape(*shape, lanes(dtype)))
+            memory = memory[math.prod(shape) :]
+        return cls(*parts)
 
 
 def vectors(strips: int, lines: int, dtype: np.dtype, zeroed: bool = True) -> np.ndarray:
@@ -105,29 +111,58 @@ def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> 
     _copy_values(rows, start, n_features, tile.features, strip)
     _copy_weights(rows, start, tile.rows, strip)
 
-    width = tile.rows.shape[2]
-    ahead = (start + _STRIPS_AHEAD * width) * rows.row_stride
-    ahead_stride = width if rows.feature_stride == 1 else rows.feature_stride
-    one = full(tile.rows, 1)
+    for j in range(len(rows.nodata)):
+        x = load(tile.features, strip, j)
+        store(tile.features, strip, j, where(x == rows.nodata[j], math.nan, x))
+
+    probe = load(tile.rows, strip, WEIGHT)  # stays finite unless something is missing
+    for j in range(n_features):
+        x = (load(tile.features, strip, j) - frame.origin[j]) * frame.scale[j]
+        store(tile.features, strip, j, x)
+        probe += x
+    if any_lane(probe - probe != 0):
+        return _mark_gaps(tile, strip, n_features, frame.partial)
+    for j in range(n_features if frame.partial else 0):
+        store(tile.features, strip, presence_line(tile, j), 1)
+    store(tile.rows, strip, PRESENT, n_features)
+    store(tile.rows, strip, STRETCH, 1)
+    return False
+
+
+@step
+def look_ahead(rows: Rows, start: int, line: int, tile: Tile) -> None:
+    """Have two lines' worth of the strip from `start` on fetched from memory."""
+    stride = tile.rows.shape[2] if rows.feature_stride == 1 else rows.feature_stride
+    prefetch(rows.values, start * rows.row_stride + line * stride, tile.rows)
+    prefetch(rows.values, start * rows.row_stride + (line + 1) * stride, tile.rows)
+
+
+@step
+def next_strip(rows: Rows, start: int, frame: Frame, tile: Tile) -> bool:
+    """`load_strip`, for kernels that go through the rows with a tile of one strip."""
+    for line in range(0, len(frame.origin), 2):
+        look_ahead(rows, start + _STRIPS_AHEAD * tile.rows.shape[2], line, tile)
+    return load_strip(rows, start, frame, tile, 0)
+
+
+@step
+def _mark_gaps(tile: Tile, strip: int, n_features: int, partial: bool) -> bool:
     present = full(tile.rows, 0)
     for j in range(n_features):
-        prefetch(rows.values, ahead + j * ahead_stride, tile.rows)
         x = load(tile.features, strip, j)
-        has_value = (x - x == 0) & (x != rows.nodata[j])
+        has_value = x - x == 0
         present = where(has_value, present + 1, present)
-        x = (x - frame.origin[j]) * frame.scale[j]
         store(tile.features, strip, j, where(has_value, x, 0))
-        if frame.partial:
-            store(tile.features, strip, presence_line(tile, j), where(has_value, one, 0))
+        if partial:
+            store(tile.features, strip, presence_line(tile, j), where(has_value, full(x, 1), 0))
 
     weight = load(tile.rows, strip, WEIGHT)
     present = where(weight == weight, present, 0)
-    needed = 1 if frame.partial else n_features
-    stretch = where(present < needed, 0, n_features / present)
+    stretch = where(present < (1 if partial else n_features), 0, n_features / present)
     store(tile.rows, strip, WEIGHT, where(stretch > 0, weight, 0))
     store(tile.rows, strip, PRESENT, present)
     store(tile.rows, strip, STRETCH, stretch)
-    return frame.partial and total(where(stretch > 1, one, 0)) > 0
+    return partial and any_lane(stretch > 1)
 
 
 @step
@@ -136,10 +171,18 @@ def _copy_values(rows: Rows, start: int, n_features: int, into: np.ndarray, stri
     first = start * rows.row_stride
     # A quad reads up to three numbers past its row, so the block's last strip goes one by one.
     has_room = first + (width - 1) * rows.row_stride + n_features + QUAD <= len(rows.values)
-    if rows.row_stride == 1 and start + width <= rows.size:
+    is_full = start + width <= rows.size
+    is_packed = is_full and rows.feature_stride == 1 and rows.row_stride == n_features
+    if is_full and rows.row_stride == 1:
         for j in range(n_features):
             store(into, strip, j, load_run(rows.values, first + j * rows.feature_stride, into))
-    elif rows.feature_stride == 1 and start + width <= rows.size and has_room:
+    elif is_packed and n_features == 2:
+        deinterleave(rows.values, first, 2, into, strip)
+    elif is_packed and n_features == 3:
+        deinterleave(rows.values, first, 3, into, strip)
+    elif is_packed and n_features == 4:
+        deinterleave(rows.values, first, 4, into, strip)
+    elif is_full and rows.feature_stride == 1 and has_room:
         for quarter in range(QUAD):
             corner = first + quarter * (width // QUAD) * rows.row_stride
             for j in range(0, n_features, QUAD):

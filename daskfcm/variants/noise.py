@@ -9,8 +9,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskfcm.kernels.distances import Centers
-from daskfcm.kernels.memberships import affinities, affinity, least, normaliser, scale_lines
-from daskfcm.kernels.simd import Vector, full, load, where
+from daskfcm.kernels.memberships import (
+    affinities,
+    affinity,
+    least,
+    normaliser,
+    raised_affinities,
+    scale_lines,
+)
+from daskfcm.kernels.simd import Vector, load, where
 from daskfcm.kernels.tile import STRETCH, Tile
 from daskfcm.options import Parameters
 from daskfcm.solver.alternation import Solution
@@ -32,20 +39,21 @@ class NoiseRule(NamedTuple):
         noise = self.ceiling / load(tile.rows, strip, STRETCH)  # a partial row's d² is unscaled
         nearest = least(tile.clusters, strip, centers.size)
         nearest = where(nearest < noise, nearest, where(weight > 0, noise, 0))
-        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, True)
-        summed += affinity(noise, nearest, self.m)[1]
+        summed = raised_affinities(tile, strip, centers.size, nearest, self.m)
+        summed += affinity(noise, nearest, self.m)
         factor = weight * normaliser(summed, self.m)
         scale_lines(tile.clusters, strip, centers.size, where(weight > 0, factor, 0))
         return factor * summed * nearest, nearest
 
-    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> None:
         noise = self.ceiling / load(tile.rows, strip, STRETCH)
-        is_noise = nearest > noise
-        nearest = where(is_noise, noise, nearest)
-        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, False)
-        summed += affinity(noise, nearest, self.m)[1]
+        nearest = where(nearest > noise, noise, nearest)
+        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m)
+        summed += affinity(noise, nearest, self.m)
         scale_lines(tile.clusters, strip, centers.size, 1 / summed)
-        return where(is_noise, full(nearest, 1), 0)
+
+    def is_noise(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+        return nearest > self.ceiling / load(tile.rows, strip, STRETCH)
 
 
 @dataclass(frozen=True)

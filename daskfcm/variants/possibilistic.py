@@ -14,7 +14,13 @@ import numpy as np
 
 from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.memberships import affinities, affinity, least, normaliser, scale_lines
+from daskfcm.kernels.memberships import (
+    affinities,
+    least,
+    normaliser,
+    raised_affinities,
+    scale_lines,
+)
 from daskfcm.kernels.power import power
 from daskfcm.kernels.simd import Vector, full, load, store, where
 from daskfcm.kernels.tile import STRETCH, Tile
@@ -51,21 +57,19 @@ class PossibilisticRule(NamedTuple):
     ) -> tuple[Vector, Vector]:
         nearest = least(tile.clusters, strip, centers.size)
         stretch = load(tile.rows, strip, STRETCH)
-        summed = cost = full(weight, 0)
+        summed = factor = cost = full(weight, 0)
         for k in range(centers.size):
             distance = load(tile.clusters, strip, k)
             _, pull, unit_cost = _typicality(
                 distance * stretch * (self.b / self.gamma[k]), self.eta
             )
-            store(tile.spare, 0, k, self.b * pull)
+            store(tile.spare, 1, k, self.b * pull)
             cost += unit_cost * self.gamma[k]
-            if self.a:
-                ratio, r = affinity(distance, nearest, self.m)
-                store(tile.clusters, strip, k, r * ratio)
-                summed += r
-        factor = self.a * normaliser(summed, self.m) if self.a else summed
+        if self.a:
+            summed = raised_affinities(tile, strip, centers.size, nearest, self.m)
+            factor = self.a * normaliser(summed, self.m)
         for k in range(centers.size):
-            pull = load(tile.spare, 0, k) + factor * load(tile.clusters, strip, k)
+            pull = load(tile.spare, 1, k) + factor * load(tile.clusters, strip, k)
             store(tile.clusters, strip, k, where(weight > 0, weight * pull, 0))
         return weight * (cost / stretch + factor * summed * nearest), nearest
 
@@ -74,12 +78,11 @@ class TypicalityRule(NamedTuple):
     eta: float
     reciprocals: np.ndarray  # b/γ
 
-    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> Vector:
+    def share(self, tile: Tile, strip: int, centers: Centers, nearest: Vector) -> None:
         stretch = load(tile.rows, strip, STRETCH)
         for k in range(centers.size):
             z = load(tile.clusters, strip, k) * stretch * self.reciprocals[k]
             store(tile.clusters, strip, k, _typicality(z, self.eta)[0])
-        return full(nearest, 0)
 
 
 class ScatterRule(NamedTuple):
@@ -91,7 +94,7 @@ class ScatterRule(NamedTuple):
         self, tile: Tile, strip: int, centers: Centers, weight: Vector
     ) -> tuple[Vector, Vector]:
         nearest = least(tile.clusters, strip, centers.size)
-        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m, False)
+        summed = affinities(tile.clusters, strip, centers.size, nearest, self.m)
         factor = weight * normaliser(summed, self.m) * nearest  # uᵐ·d² = r·d²min/(Σ r)ᵐ
         factor = where(weight > 0, factor * load(tile.rows, strip, STRETCH), 0)
         scale_lines(tile.clusters, strip, centers.size, factor)
