@@ -1,6 +1,6 @@
 """The rows that a source hands to the kernels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,11 +22,11 @@ class Block:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights)
+        return Block(rows_at(self.values, rows), weights, self.nodata)
 
-    def decoded(self) -> np.ndarray:
-        """A copy of the values as floats, with NaN for each one that is missing."""
-        values = self.values.astype(float_type(self.values.dtype))
+    def decoded(self, copy: bool = True) -> np.ndarray:
+        """The values as floats, with NaN for each one that is missing."""
+        values = self.values.astype(float_type(self.values.dtype), copy=copy)
         values[np.isinf(values)] = np.nan
         if self.has_nodata:
             values[values == self.nodata_as(values.dtype)] = np.nan
@@ -42,6 +42,13 @@ class Block:
         with np.errstate(over="ignore"):
             stored = np.full(self.values.shape[1], self.nodata, float_type(self.values.dtype))
             return stored.astype(dtype)
+
+
+def rows_at(values: np.ndarray, index: slice | np.ndarray) -> np.ndarray:
+    """values[index]. `take` is several times as fast for rows, but copies all of a strided array."""
+    if isinstance(index, slice) or not values.flags.c_contiguous:
+        return values[index]
+    return values.take(np.flatnonzero(index) if index.dtype == bool else index, axis=0)
 
 
 def float_type(dtype: np.dtype) -> np.dtype:

@@ -8,6 +8,8 @@ from daskfcm.block import Block
 from daskfcm.execution.layout import Place
 from daskfcm.kernels.priorities import priorities_above
 
+_MOST_PARTS = 64
+
 
 @dataclass(frozen=True)
 class Drawn:
@@ -21,9 +23,6 @@ class Drawn:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, index: np.ndarray) -> "Drawn":
-        return Drawn(*(column.take(index, axis=0) for column in vars(self).values()))
-
 
 Pile = tuple[Drawn, ...]  # joined only when it has grown large, to save copying
 
@@ -35,43 +34,63 @@ class Draw:
         self._size, self._seed = size, seed
         # Under this priority no row can win any more. It saves work and never changes the result.
         self._floor = 0.0
+        self._seen: tuple[np.ndarray, ...] = ()  # the highest priorities that this process met
 
     def candidates(self, block: Block, place: Place, importance: np.ndarray) -> Pile:
         if not len(block):
             return ()
         importance = importance.astype(float, copy=False)
         at, priorities = priorities_above(self._floor, importance, place.line_starts(), self._seed)
-        best = self._best(priorities)
-        chosen = block[at[best]]
-        weights = np.ones(len(chosen)) if chosen.weights is None else chosen.weights.astype(float)
-        return (Drawn(chosen.decoded(), weights, importance[at[best]], priorities[best]),)
+        self._raise_floor(priorities)
+        can_win = np.flatnonzero(priorities > self._floor)
+        at, priorities = at[can_win], priorities[can_win]
+        chosen = block[at]
+        weights = np.ones(len(at)) if chosen.weights is None else chosen.weights.astype(float)
+        return (Drawn(chosen.decoded(copy=False), weights, importance[at], priorities),)
 
     def merge(self, first: Pile, second: Pile) -> Pile:
         pile = first + second
-        return (self._trimmed(pile),) if sum(map(len, pile)) > 1.5 * self._size else pile
+        if sum(map(len, pile)) <= 2 * self._size and len(pile) <= _MOST_PARTS:
+            return pile
+        return (_above(pile, np.nextafter(self._threshold(pile), 0)),)
 
     def finish(self, pile: Pile) -> tuple[Drawn, float]:
         """The sample, weighted to stand for all rows, and the priority that a row had to beat.
 
         That is 0 if every row is in the sample.
         """
-        drawn = self._trimmed(pile)
-        if len(drawn) <= self._size:
-            return drawn, 0.0
-        threshold = float(drawn.priorities.min())
-        drawn = drawn.take(np.flatnonzero(drawn.priorities > threshold))
+        threshold = self._threshold(pile)
+        drawn = _above(pile, threshold)
         drawn.weights[:] *= np.maximum(1, threshold / drawn.importance)
         return drawn, threshold
 
-    def _trimmed(self, pile: Pile) -> Drawn:
-        columns = zip(*(vars(part).values() for part in pile), strict=True)
-        joined = Drawn(*map(np.concatenate, columns))
-        return joined.take(self._best(joined.priorities))
-
-    def _best(self, priorities: np.ndarray) -> np.ndarray:
-        """The positions of the priorities that can still win, in order."""
+    def _threshold(self, pile: Pile) -> float:
+        """The highest priority that is not among the `size` highest."""
+        priorities = np.concatenate([part.priorities for part in pile])
         if len(priorities) <= self._size:
-            return np.arange(len(priorities))
-        least = np.partition(priorities, -self._size - 1)[-self._size - 1]
-        self._floor = max(self._floor, float(least) * (1 - 1e-9))
-        return np.flatnonzero(priorities >= least)
+            return 0.0
+        return float(np.partition(priorities, -self._size - 1)[-self._size - 1])
+
+    def _raise_floor(self, priorities: np.ndarray) -> None:
+        """Threads that race here lose some priorities, which only leaves the floor lower."""
+        seen = self._seen = (*self._seen, priorities)
+        if sum(map(len, seen)) > 1.25 * self._size or len(seen) > _MOST_PARTS:
+            # Distinct ones, since a task that is run again brings the same.
+            self._seen = (best,) = (np.unique(np.concatenate(seen))[-self._size - 1 :],)
+            if len(best) > self._size:
+                self._floor = max(self._floor, float(np.nextafter(best[0], 0)))
+
+
+def _above(pile: Pile, threshold: float) -> Drawn:
+    """The rows with a higher priority, each copied once."""
+    kept = [np.flatnonzero(part.priorities > threshold) for part in pile]
+    ends = np.cumsum([len(index) for index in kept])
+    joined = []
+    for parts in zip(*(vars(part).values() for part in pile), strict=True):
+        column = np.empty(
+            (ends[-1], *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts})
+        )
+        for part, index, into in zip(parts, kept, np.split(column, ends[:-1]), strict=True):
+            part.astype(column.dtype, copy=False).take(index, axis=0, out=into, mode="clip")
+        joined.append(column)
+    return Drawn(*joined)

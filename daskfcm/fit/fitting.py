@@ -8,6 +8,7 @@ import numpy as np
 
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.reduction import Reduction
+from daskfcm.execution.runners import Threads
 from daskfcm.fit.checks import least_weight_exponent
 from daskfcm.fit.choosing import choose, doubts
 from daskfcm.fit.diagnoses import advice_on_data, reason_for_m, warnings_about
@@ -26,6 +27,7 @@ from daskfcm.solver.fuzzifier import LADDER
 from daskfcm.solver.sample import projection
 from daskfcm.solver.search import search_size
 from daskfcm.solver.solve import Outcome, Solver
+from daskfcm.solver.threads import on_threads
 from daskfcm.variants import VARIANTS
 
 
@@ -61,9 +63,10 @@ def fit(data: Dataset, parameters: Parameters, for_store: bool = True) -> Fit:
     def read(parts: tuple[Reduction[Any], ...]) -> tuple[Any, ...]:
         return data.reduce(SharedPass(parameters, parts), f"Pass {data.n_passes + 1}")
 
-    drive(together([fitter.find_enough_rows(c) for c in parameters.candidates]), read)
-    m = fitter.shared_m()
-    fits = drive(together([fitter.solve(c, m) for c in parameters.candidates]), read)
+    with on_threads((Threads() if data.runner.is_remote else data.runner).resources()[0]):
+        drive(together([fitter.find_enough_rows(c) for c in parameters.candidates]), read)
+        m = fitter.shared_m()
+        fits = drive(together([fitter.solve(c, m) for c in parameters.candidates]), read)
     best = replace(
         fits[0] if len(fits) == 1 else _best(fits, fitter.few_rows), n_passes=data.n_passes
     )

@@ -111,5 +111,5 @@ class Asker:
 
 
 def as_sample(drawn: Drawn, frame: Frame) -> Sample:
-    rows = frame.spanning(drawn.rows.shape[1]).enter(drawn.rows.astype(frame.dtype))
+    rows = frame.spanning(drawn.rows.shape[1]).enter(drawn.rows.astype(frame.dtype, copy=False))
     return Sample(rows, drawn.weights, frame.partial)

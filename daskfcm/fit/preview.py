@@ -7,7 +7,7 @@ import numpy as np
 from daskfcm.block import Block
 from daskfcm.fit.model import Model
 from daskfcm.solver.sample import Sample
-from daskfcm.solver.search import principal_directions
+from daskfcm.solver.subspace import principal_directions
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ class Frame(NamedTuple):
         return Frame(np.resize(self.origin, width), np.resize(self.scale, width), self.partial)
 
     def enter(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin) * self.scale
+        entered = points - self.origin
+        entered *= self.scale
+        return entered
 
     def leave(self, points: np.ndarray) -> np.ndarray:
         return points / self.scale + self.origin

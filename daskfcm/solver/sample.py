@@ -1,11 +1,12 @@
 """Weighted rows in memory that stand for all the data."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
-from daskfcm.block import Block
+from daskfcm.block import Block, rows_at
 from daskfcm.kernels.assignment import Assignment, assign
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.statistics import Statistics, statistics
@@ -13,8 +14,11 @@ from daskfcm.solver.alternation import Point, Solution, Stopping, alternate
 from daskfcm.solver.driving import drive
 from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.quasi_newton import QuasiNewton
+from daskfcm.solver.threads import shared_out
 
 _MOST_ITERATIONS = 1000
+_PIECE_WORK = 2**25  # a few hundred microseconds: far more than handing it to a thread takes
+_MOST_PIECES = 16
 
 
 class Sample:
@@ -29,7 +33,7 @@ class Sample:
         return len(self.rows)
 
     def __getitem__(self, index: np.ndarray) -> "Sample":
-        return Sample(self.rows[index], self.weights[index], self.partial)
+        return type(self)(rows_at(self.rows, index), self.weights[index], self.partial)
 
     def __add__(self, other: "Sample") -> "Sample":
         rows = np.concatenate([self.rows, other.rows])
@@ -44,13 +48,30 @@ class Sample:
         """The rows with each gap set to the frame's origin, so that they can serve as centres."""
         return np.nan_to_num(self.rows) if self.partial else self.rows
 
+    def as_centers(self, index: np.ndarray) -> np.ndarray:
+        return self.filled[index].astype(float)
+
     @property
     def rounding(self) -> float:
         """The relative error of statistics in this precision."""
         return 2 * float(np.finfo(self.rows.dtype).eps)
 
     def statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
-        return variant.completed(statistics(self._block, self._frame, *variant.ready(centers)))
+        return variant.completed(self._statistics(centers, variant))
+
+    def _statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
+        """In pieces whose number depends on the work alone, so that the bits do too."""
+        ready, (n_rows, n_features) = variant.ready(centers), self.rows.shape
+        work = n_rows * (len(centers) + 4) * (n_features + 8) * self.rows.itemsize
+        count = min(1 << (work // _PIECE_WORK).bit_length() >> 1 or 1, _MOST_PIECES, n_rows)
+        pieces = (
+            [self._block]
+            if count <= 1
+            else [
+                self._block[n_rows * i // count : n_rows * (i + 1) // count] for i in range(count)
+            ]
+        )
+        return reduce(add, shared_out(lambda rows: statistics(rows, self._frame, *ready), pieces))
 
     def assign(self, centers: np.ndarray, *wanted: str, variant: FCM = HARD) -> Assignment:
         rule, positions, _ = variant.ready(centers)
@@ -97,13 +118,15 @@ class Sample:
 
     def distinct(self) -> "Sample":
         """Equal rows as one with their summed weight, in an order that their values decide."""
-        order = np.argsort(projection(self.filled))
-        rows = self.rows[order]
-        differs = rows[1:] != rows[:-1]
-        if self.partial:
-            differs &= ~(np.isnan(rows[1:]) & np.isnan(rows[:-1]))
-        firsts = np.flatnonzero(np.concatenate([[True], differs.any(axis=1)]))
-        return Sample(rows[firsts], np.add.reduceat(self.weights[order], firsts), self.partial)
+        positions = projection(self.filled)
+        order = np.argsort(positions)
+        is_first = np.ones(len(self), bool)
+        tied = np.flatnonzero(np.diff(positions[order]) == 0) + 1
+        rows, before = (rows_at(self.rows, order[at]) for at in (tied, tied - 1))
+        is_first[tied] = ((rows != before) & ~(np.isnan(rows) & np.isnan(before))).any(axis=1)
+        firsts = np.flatnonzero(is_first)
+        weights = np.add.reduceat(self.weights[order], firsts)
+        return Sample(rows_at(self.rows, order[firsts]), weights, self.partial)
 
     def coreset(
         self, size: int, centers: np.ndarray, rng: np.random.Generator, variant: FCM = HARD
@@ -117,7 +140,7 @@ class Sample:
         threshold = np.partition(priorities, -size - 1)[-size - 1]
         kept = np.flatnonzero(priorities > threshold)
         weights = self.weights[kept] * np.maximum(1, threshold / importance[kept])
-        return Sample(self.rows[kept], weights, self.partial)
+        return Sample(rows_at(self.rows, kept), weights, self.partial)
 
 
 def projection(points: np.ndarray) -> np.ndarray:

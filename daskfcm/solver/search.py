@@ -11,6 +11,7 @@ from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.fuzzifier import count_merged
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.seeding import add_centers, kmeans_plus_plus
+from daskfcm.solver.subspace import Subspace, principal_directions, serial_blas
 
 _LEAST_GAIN = 1e-3  # of one cluster's share of J
 _TRIALS = 16
@@ -28,8 +29,9 @@ def hard_seeds(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.
     if sample.rows.shape[1] <= max(_MANY_FEATURES, n_clusters):
         return _breathe(sample, n_clusters, rng)
     # Noise in many features stalls the search, and c centres span at most c directions.
-    directions, mean = principal_directions(sample, max(n_clusters, 8), rng)
-    projected = Sample((sample.filled - mean) @ directions, sample.weights)
+    with serial_blas():
+        directions, mean = principal_directions(sample, max(n_clusters, 8), rng)
+        projected = Sample((sample.filled - mean) @ directions, sample.weights)
     labels = projected.assign(_breathe(projected, n_clusters, rng), "labels").labels
     centers = _cluster_means(sample, labels)
     centers = add_centers(sample, centers, n_clusters - len(centers), _TRIALS, rng)
@@ -47,8 +49,10 @@ def fuzzy_swaps(
 
     The fuzzy J values centres in the bulk of the data more, and remote ones less, than k-means.
     """
+    space = Subspace(sample, centers, rng)
+    sample = space.rows
     start: Point
-    start = best = sample.refine(centers, variant)
+    start = best = sample.refine(space.enter(centers), variant)
     failures = 0
     while failures < patience:
         trials = 1 if failures else _TRIALS  # the greediest choice first, and then others
@@ -64,7 +68,7 @@ def fuzzy_swaps(
             best = trial
         else:
             failures += 1
-    return None if best is start else best.centers
+    return None if best is start else space.leave(best.centers)
 
 
 def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
@@ -96,21 +100,6 @@ def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np
     for _ in range(count):
         centers = np.delete(centers, _utilities(sample, centers).argmin(), axis=0)
     return centers
-
-
-def principal_directions(
-    sample: Sample, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The leading principal directions, by subspace iteration, and the mean."""
-    dtype = sample.rows.dtype
-    shares = (sample.weights / sample.total_weight).astype(dtype)
-    mean = shares @ sample.filled
-    scaled = (sample.filled - mean) * np.sqrt(shares)[:, None]
-    basis = rng.standard_normal((len(mean), count + 8)).astype(dtype)
-    for _ in range(4):
-        basis = np.linalg.qr(scaled.T @ (scaled @ basis)).Q
-    scores = scaled @ basis
-    return basis @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, -count:], mean
 
 
 def _cluster_means(sample: Sample, labels: np.ndarray) -> np.ndarray:

@@ -37,4 +37,4 @@ def draw_rows(
 ) -> np.ndarray:
     cumulative = np.cumsum(shares)
     at = np.searchsorted(cumulative, (1 - rng.random(count)) * cumulative[-1])
-    return sample.filled[at].astype(float)
+    return sample.as_centers(at)

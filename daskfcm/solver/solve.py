@@ -19,6 +19,7 @@ from daskfcm.solver.quasi_newton import longest
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.search import fuzzy_swaps, hard_seeds, search_size
 from daskfcm.solver.seeding import kmeans_plus_plus
+from daskfcm.solver.subspace import Subspace
 
 _PATIENCE = 4  # failed swaps before the search ends
 _MOST_RADII = 100
@@ -89,9 +90,9 @@ class Solver:
                 )
 
     def safe_m(self, below: float = np.inf) -> float:
-        seeds = self._seeds
-        rows, variant = self._variant.trial_of_m(self, seeds)
-        return largest_safe_m(rows, seeds, variant, below)
+        rows, variant = self._variant.trial_of_m(self, self._seeds)
+        space = Subspace(rows, self._seeds, self.rng)
+        return largest_safe_m(space.rows, space.enter(self._seeds), variant, below)
 
     def solve(self, variant: FCM) -> Passes[Outcome]:
         variant, solution = yield from variant.solve(self)

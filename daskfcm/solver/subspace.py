@@ -1,0 +1,94 @@
+"""Searching in few directions. With many features, nearly all of a sweep goes on noise."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from daskfcm.kernels.statistics import Statistics
+from daskfcm.solver.fcm import FCM
+from daskfcm.solver.sample import Sample
+
+_FURTHER_DIRECTIONS = 16
+_BLAS_SETTINGS = threading.RLock()
+_libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """BLAS's bits depend on its number of threads, and its idle threads spin on ours' cores."""
+    with _BLAS_SETTINGS, _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+class Subspace:
+    """The span of some centres, and of the directions in which the rows reach furthest from it.
+
+    `rows` are in its coordinates. If it would save little, it is the whole space.
+    """
+
+    def __init__(self, rows: Sample, centers: np.ndarray, rng: np.random.Generator) -> None:
+        self.rows, self._basis = rows, None
+        n_features, size = rows.rows.shape[1], len(centers) + _FURTHER_DIRECTIONS
+        if rows.partial or n_features != centers.shape[1] or n_features < 2 * size:
+            return
+        with serial_blas():
+            span = np.linalg.qr(centers.T).Q.astype(rows.rows.dtype)
+            outside = (rows.rows @ span) @ span.T
+            np.subtract(rows.rows, outside, out=outside)
+            further = leading_directions(outside, rows.weights, _FURTHER_DIRECTIONS, rng)
+            self._basis = np.linalg.qr(np.hstack([span, further])).Q
+            inside = rows.rows @ self._basis
+            np.subtract(rows.rows, np.matmul(inside, self._basis.T, out=outside), out=outside)
+        heights = np.sqrt(np.einsum("ij,ij->i", outside, outside))
+        self.rows = _Projected(np.column_stack([inside, heights]), rows.weights)
+
+    def enter(self, centers: np.ndarray) -> np.ndarray:
+        if self._basis is None:
+            return centers
+        return np.pad(np.einsum("kj,ja->ka", centers, self._basis), [(0, 0), (0, 1)])
+
+    def leave(self, centers: np.ndarray) -> np.ndarray:
+        if self._basis is None:
+            return centers
+        return np.einsum("ka,ja->kj", centers[:, :-1], self._basis)
+
+
+class _Projected(Sample):
+    """The last column is a row's height over the subspace, so distances to centres in it are exact.
+
+    Centres stay at height 0.
+    """
+
+    def as_centers(self, index: np.ndarray) -> np.ndarray:
+        centers = super().as_centers(index)
+        centers[:, -1] = 0
+        return centers
+
+    def statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
+        found = self._statistics(centers, variant)
+        found.sums[:, -1] = 0
+        return variant.completed(found)
+
+
+def principal_directions(
+    sample: Sample, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The leading principal directions, and the mean."""
+    mean = (sample.weights / sample.total_weight).astype(sample.rows.dtype) @ sample.filled
+    return leading_directions(sample.filled - mean, sample.weights, count, rng), mean
+
+
+def leading_directions(
+    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The directions along which Σ w·x² is largest, by subspace iteration."""
+    shares = (weights / weights.sum()).astype(rows.dtype)[:, None]
+    basis = rng.standard_normal((rows.shape[1], count + 8)).astype(rows.dtype)
+    for _ in range(4):
+        basis = np.linalg.qr(rows.T @ (shares * (rows @ basis))).Q
+    scores = rows @ basis
+    return basis @ np.linalg.eigh(scores.T @ (shares * scores)).eigenvectors[:, -count:]
