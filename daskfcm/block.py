@@ -45,7 +45,7 @@ class Block:
 
 
 def rows_at(values: np.ndarray, index: slice | np.ndarray) -> np.ndarray:
-    """values[index]. `take` is several times as fast for rows, but copies all of a strided array."""
+    """values[index]. `take` is far faster for rows, but would copy all of a strided array."""
     if isinstance(index, slice) or not values.flags.c_contiguous:
         return values[index]
     return values.take(np.flatnonzero(index) if index.dtype == bool else index, axis=0)

@@ -8,9 +8,14 @@ gradient is e = (S − W·V) − (s − w·V). The next centres V + Δ minimise,
 whose gradient at V is the full data's. B is the curvature that the sample lacks. It starts as
 the weight that the sample lacks, max(W − w, 0), without which a centre whose rows the sample
 missed would run off to infinity. How e changed between passes refines it.
+
+Where the optimum is nearly flat, the sample's noise outweighs J's own curvature and such steps
+fail. Then L-BFGS takes over the full passes, with the same model, stiffened by as much as the
+sample has proved wrong, as its first guess at the Hessian.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +23,14 @@ import numpy as np
 from daskfcm.kernels.statistics import Statistics
 from daskfcm.solver.alternation import Point, plain_step
 from daskfcm.solver.fcm import FCM
-from daskfcm.solver.quasi_newton import QuasiNewton, dot, inverse, longest
+from daskfcm.solver.quasi_newton import QuasiNewton, dot, half_gradient, inverse, longest
 from daskfcm.solver.sample import Sample
 
-_MEMORY = 8
-_MOST_FAILURES = 5
-_MOST_INNER_ITERATIONS = 100
+_MEMORY = 4
+_MOST_FAILURES = 2
+_MOST_INNER_ITERATIONS = 30
+_FALLBACK_MEMORY = 32
+_STIFFENING = 2
 
 
 @dataclass(frozen=True)
@@ -34,69 +41,84 @@ class _Defect:
 
 
 class _Curvature:
-    """B, by symmetric rank-one updates: each makes it explain one earlier pass's error."""
+    """B, by Powell's symmetric updates: the least change that explains an earlier pass's error.
 
-    def __init__(self, here: _Defect, others: deque[_Defect], weights: np.ndarray) -> None:
+    The sample's error is noise, so bolder updates (rank one, BFGS) would guess wrong.
+    """
+
+    def __init__(self, here: _Defect, others: Iterable[_Defect], weights: np.ndarray) -> None:
         self.diagonal = here.lacking
-        self._terms: list[tuple[np.ndarray, float]] = []
+        self._terms: list[tuple[np.ndarray, np.ndarray]] = []  # B has a·bᵀ + b·aᵀ for each
         for other in others:
             shift = other.centers - here.centers
             residual = here.error - other.error - self.times(shift)
-            size = dot(residual, shift)
-            # A term stronger than W, which is the most that J can curve, comes from noise.
-            if dot(residual, residual * inverse(weights)) < abs(size) / 2:
-                self._terms.append((residual, size))
+            dual = weights * shift / (dot(shift, weights * shift) or np.inf)
+            self._terms.append((residual - dual * dot(residual, shift) / 2, dual))
 
     def times(self, shift: np.ndarray) -> np.ndarray:
-        return self.diagonal * shift + sum(v * (dot(v, shift) / size) for v, size in self._terms)
+        terms = (a * dot(b, shift) + b * dot(a, shift) for a, b in self._terms)
+        return sum(terms, self.diagonal * shift)
 
 
 class Correction:
-    """A proposer. If the sample proves a poor guide, it accelerates the full passes instead."""
+    """A proposer."""
 
     def __init__(self, sample: Sample, variant: FCM, tolerance: float, start: Point) -> None:
-        self._sample, self._variant, self._tolerance = (
-            _calibrated(sample, variant, start),
-            variant,
-            tolerance,
-        )
+        self._sample = _calibrated(sample, variant, start)
+        self._variant, self._tolerance = variant, tolerance
         self._radius = sample.radius(start.centers, variant)
-        self._fallback = QuasiNewton(self._radius)
+        self._fallback = QuasiNewton(self._radius, self._preconditioned, _FALLBACK_MEMORY)
         self._earlier: deque[_Defect] = deque(maxlen=_MEMORY)
+        self._misfits: list[float] = []  # the sample's error in the curvature, as a share of W
         self._failures = 0
-        self._last: Point | None = None
+        self._last: tuple[Point, _Defect] | None = None
 
     def __call__(self, point: Point, dropped: Point | None) -> np.ndarray:
         if self._failures > _MOST_FAILURES:
             return self._fallback(point, dropped)
-        here = self._defect(point)
-        move = longest(plain_step(point) - point.centers)
+        here = newest = self._defect(dropped or point)
         if self._last is not None:
-            self._failures += dropped is not None or not _beats_plain_step(self._last, point)
-        self._last = point
-        if dropped is not None:
-            self._earlier.append(self._defect(dropped))
-        curvature = _Curvature(here, self._earlier, point.statistics.weights)
-        if dropped is None:
-            self._earlier.append(here)
+            before, there = self._last
+            self._misfits.append(_misfit(there, newest, point.statistics.weights))
+            self._failures += dropped is not None or not _beats_plain_step(before, point)
+            self._earlier.append(newest if dropped else there)
+            here = there if dropped else newest
+        self._last = point, here
+        if self._failures > _MOST_FAILURES:
+            return self._fallback(point, None)
 
+        move = longest(plain_step(point) - point.centers)
         trusted = self._radius if dropped is None else longest(dropped.centers - point.centers)
-        reach = max(2 * trusted, 4 * move) or 1
+        curvature = _Curvature(here, self._earlier, point.statistics.weights)
+        # Each correction gains two or three digits, so a finer inner solution would be wasted.
+        tolerance = max(move / 1000, self._tolerance / 10)
+        return self._minimum(point, here.error, curvature, max(trusted, 4 * move), tolerance)
 
+    def _preconditioned(self, point: Point, gradient: np.ndarray) -> np.ndarray:
+        """Minus the step to the stiffened model's minimum, if J had this half gradient."""
+        here, weights = self._defect(point), point.statistics.weights
+        error = here.error + half_gradient(point) - gradient
+        stiffness = here.lacking + _STIFFENING * np.median(self._misfits) * weights
+        curvature = _Curvature(_Defect(point.centers, error, stiffness), [], weights)
+        tolerance = longest(gradient * inverse(weights)) / 10
+        return point.centers - self._minimum(point, error, curvature, self._radius, tolerance)
+
+    def _minimum(
+        self, point: Point, error: np.ndarray, curvature: _Curvature, reach: float, tolerance: float
+    ) -> np.ndarray:
         def adjust(trial: Point) -> Statistics:
-            shift = trial.centers - here.centers
+            shift = trial.centers - point.centers
             # A quartic term: nothing nearby, and a wall where the model can't be trusted.
-            wall = point.statistics.weights * (shift**2).sum(axis=1, keepdims=True) / reach**2
+            squares = (shift**2).sum(axis=1, keepdims=True)
+            wall = point.statistics.weights * squares / (reach or 1) ** 2
             bend = curvature.times(shift)
             weights = curvature.diagonal + 3 * wall
-            sums = here.error - bend - wall * shift + weights * trial.centers
-            penalty = dot(shift, bend + wall * shift / 2 - 2 * here.error)
+            sums = error - bend - wall * shift + weights * trial.centers
+            penalty = dot(shift, bend + wall * shift / 2 - 2 * error)
             if not self._variant.has_gradient:  # then there is no J to guard the inner steps by
                 penalty = -trial.objective
             return trial.statistics + Statistics(sums, weights, penalty)
 
-        # Each correction gains two or three digits, so a finer inner solution would be wasted.
-        tolerance = max(move / 1000, self._tolerance / 10)
         found = self._sample.converge(
             point.centers, self._variant, tolerance, _MOST_INNER_ITERATIONS, adjust, self._radius
         )
@@ -107,6 +129,11 @@ class Correction:
         lacking = full.weights - sampled.weights
         error = full.sums - sampled.sums - lacking * point.centers
         return _Defect(point.centers, error, np.maximum(lacking, 0))
+
+
+def _misfit(before: _Defect, after: _Defect, weights: np.ndarray) -> float:
+    shift, change = after.centers - before.centers, after.error - before.error
+    return (dot(change, change * inverse(weights)) / (dot(shift, shift * weights) or np.inf)) ** 0.5
 
 
 def _beats_plain_step(before: Point, after: Point) -> bool:

@@ -6,6 +6,7 @@ acceleration it uses positive curvature only, so it is not drawn to saddle point
 """
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,29 +15,40 @@ from daskfcm.solver.alternation import Point, plain_step
 _MEMORY = 16
 _LONGEST_STRIDE = 1024.0
 
+# From a point and a gradient to a first guess at the inverse Hessian times that gradient.
+Preconditioner = Callable[[Point, np.ndarray], np.ndarray]
+
+
+def half_gradient(point: Point) -> np.ndarray:
+    return point.statistics.weights * (point.centers - plain_step(point))
+
 
 class QuasiNewton:
     """A proposer. Its steps are short beside a cluster's `radius`, to stay in the start's basin."""
 
-    def __init__(self, radius: float) -> None:
-        self._reach = radius / 10
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    def __init__(
+        self, radius: float, precondition: Preconditioner | None = None, memory: int = _MEMORY
+    ) -> None:
+        self._reach = self._most_reach = radius / 10
+        self._precondition = precondition
+        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=memory)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._stride = 1.0
 
     def __call__(self, point: Point, dropped: Point | None) -> np.ndarray:
         plain = plain_step(point) - point.centers
-        weights = point.statistics.weights
-        gradient = -weights * plain
-        if dropped is not None:
-            self._history.clear()
-            self._stride = 1.0
-        elif self._last is not None:
-            self._learn(point.centers - self._last[0], gradient - self._last[1])
+        gradient = -point.statistics.weights * plain
+        if self._last is not None:
+            move = (dropped or point).centers - self._last[0]
+            self._learn(move, (half_gradient(dropped) if dropped else gradient) - self._last[1])
+            if dropped:
+                self._reach, self._stride = longest(move) / 3, 1.0
+            else:
+                self._reach = min(max(self._reach, 2 * longest(move)), self._most_reach)
         self._last = point.centers, gradient
         if longest(plain) >= self._reach:
             return point.centers + plain
-        step = -self._stride * self._times_inverse_hessian(gradient, inverse(weights))
+        step = -self._stride * self._times_inverse_hessian(point, gradient)
         return point.centers + step * (self._reach / max(longest(step), self._reach))
 
     def _learn(self, move: np.ndarray, change: np.ndarray) -> None:
@@ -44,17 +56,24 @@ class QuasiNewton:
             self._history.append((move, change, curvature))
             self._stride = 1.0
         else:
-            # Where J curves down, as beside a saddle, longer plain steps get away sooner.
-            self._history.clear()
+            # Where J curves down, as beside a saddle, longer steps get away sooner.
             self._stride = min(2 * self._stride, _LONGEST_STRIDE)
 
-    def _times_inverse_hessian(self, gradient: np.ndarray, initial: np.ndarray) -> np.ndarray:
+    def _scaled_plain_step(self, point: Point, gradient: np.ndarray) -> np.ndarray:
+        """Longer by as much as J was flatter than W along the last step."""
+        initial = inverse(point.statistics.weights)
+        if self._history:
+            _, change, curvature = self._history[-1]
+            initial *= max(curvature / (dot(change, initial * change) or np.inf), 1)
+        return initial * gradient
+
+    def _times_inverse_hessian(self, point: Point, gradient: np.ndarray) -> np.ndarray:
         """Nocedal's two-loop recursion."""
         direction, shares = gradient, []
         for move, change, curvature in reversed(self._history):
             shares.append(dot(move, direction) / curvature)
             direction = direction - shares[-1] * change
-        direction = initial * direction
+        direction = (self._precondition or self._scaled_plain_step)(point, direction)
         for move, change, curvature in self._history:
             direction = direction + (shares.pop() - dot(change, direction) / curvature) * move
         return direction
@@ -62,7 +81,7 @@ class QuasiNewton:
 
 def dot(first: np.ndarray, second: np.ndarray) -> float:
     # Not BLAS, whose sums depend on how many threads it has.
-    return float((first * second).sum())
+    return float(np.einsum("kj,kj->", first, second))
 
 
 def inverse(weights: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Threads that share the sweeps over a sample, which would otherwise leave all cores but one idle."""
+"""Threads that share the sweeps over a sample."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
