@@ -8,7 +8,6 @@ from operator import add
 from pathlib import PurePosixPath
 
 import numpy as np
-import zarr
 
 from daskfcm.errors import blaming
 from daskfcm.execution.dataset import Dataset
@@ -21,6 +20,7 @@ from daskfcm.sources.base import Region, Source
 from daskfcm.store.destination import Claim
 from daskfcm.store.schema import ROOT_NAMES, RowVariable
 from daskfcm.store.writer import Tiling, create_arrays
+from daskfcm.zarr_io import DirectArray
 
 
 def write_rows(
@@ -57,7 +57,7 @@ class _Part:
     model: Model  # with its features in the source's order
     order: list[int] | None  # which puts them back, if it differs
     tiling: Tiling
-    arrays: dict[str, zarr.Array]
+    arrays: dict[str, DirectArray]
 
 
 @dataclass(frozen=True)

@@ -14,20 +14,26 @@ from daskfcm.sources.handles import Handle, ReopenedArray
 from daskfcm.sources.layer import Layer
 from daskfcm.sources.selection import Selection
 from daskfcm.urls import is_local
+from daskfcm.zarr_io import DirectArray
 
 
 def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
     grid = _described(url)
+    files = grid.files if is_local(url) else (url,)
+    return replace(grid, files=files, layers=[_as_it_travels(x, url) for x in grid.layers])
+
+
+def _as_it_travels(layer: Layer, url: str) -> Layer:
+    path = layer.array.path if isinstance(layer.array, zarr.Array | DirectArray) else layer.name
+    opener = partial(zarr.open_array, url, path=path, mode="r")
     if is_local(url):
-        return grid
-    return replace(grid, files=(url,), layers=[_by_address(x, url) for x in grid.layers])
-
-
-def _by_address(layer: Layer, url: str) -> Layer:
-    """An open remote array would be pickled with the credentials in fsspec's configuration."""
-    path = layer.array.path if isinstance(layer.array, zarr.Array) else layer.name
-    handle = Handle(partial(zarr.open_array, url, path=path, mode="r"))
-    return replace(layer, array=ReopenedArray(handle, layer.array.shape, layer.array.dtype))
+        return (
+            layer
+            if isinstance(layer.array, DirectArray)
+            else replace(layer, array=DirectArray(opener()))
+        )
+    # An open remote array would be pickled with the credentials in fsspec's configuration.
+    return replace(layer, array=ReopenedArray(Handle(opener), layer.array.shape, layer.array.dtype))
 
 
 def _described(url: str) -> Grid:
@@ -69,7 +75,7 @@ def _layer(array: zarr.Array, name: str) -> Layer:
         attrs["_FillValue"] = array.fill_value  # where xarray keeps it in format 2
     return Layer(
         name,
-        array,
+        DirectArray(array),
         _dimension_names(array) or default_dims(array.ndim),
         stored=array.chunks,
         attrs=attrs,

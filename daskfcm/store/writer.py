@@ -19,6 +19,7 @@ from daskfcm.sources.base import Chunks, Region, Source, regular_chunks
 from daskfcm.store.folders import METADATA
 from daskfcm.store.schema import RESERVED_DIMS, RowVariable
 from daskfcm.urls import content_of, filesystem, patiently, zarr_store
+from daskfcm.zarr_io import DirectArray
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -80,7 +81,7 @@ def require_free_names(source: Source) -> None:
 
 def create_arrays(
     url: str, source: Source, tiling: Tiling, variables: Sequence[RowVariable]
-) -> dict[str, zarr.Array]:
+) -> dict[str, DirectArray]:
     """The arrays under `url`. No group is made yet, so nothing opens them as a result."""
     ids = {
         name: _array(
@@ -150,7 +151,7 @@ def _write_metadata(
         sync(store.set(key, contents[key]))
 
 
-def _array(url: str, **settings: Any) -> zarr.Array:
+def _array(url: str, **settings: Any) -> DirectArray:
     """A new array, which keeps the chunks that an interrupted run wrote there."""
 
     def create() -> zarr.Array:
@@ -158,4 +159,4 @@ def _array(url: str, **settings: Any) -> zarr.Array:
         sync(store.delete(METADATA))
         return zarr.create_array(store, **settings)
 
-    return patiently(create)
+    return DirectArray(patiently(create))
