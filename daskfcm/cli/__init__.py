@@ -1,5 +1,7 @@
 """The command line: arguments and printing only. Heavy libraries load inside the commands."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -165,6 +167,9 @@ def _show(result: str, as_json: bool) -> None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they load and at the exit, is time lost.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Being told to stop unwinds as Ctrl-C does, which shuts the workers down.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name in ("distributed.client", "tornado.application"):

@@ -1,6 +1,8 @@
 """Sources and a runner together: the data as something that passes can be made over."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
@@ -15,17 +17,15 @@ from daskfcm.execution.progress import Progress
 from daskfcm.execution.reduction import (
     Reduction,
     Summary,
+    halves,
     merge_spans,
-    merge_summaries,
     reduce_chunks,
     spans_left,
 )
 from daskfcm.execution.runners import DeadlyTask, Runner, WorkLost
+from daskfcm.execution.spans import cut
 from daskfcm.sources.base import Chunks, Graph, Source
 
-_TASKS_PER_THREAD = 4
-_MOST_TASK_BYTES = 2**29  # keeps progress moving and retries cheap
-_FAN_IN = 4  # a power of two, so that each merge is a subtree; small, as summaries can be large
 _MOST_HELD_PER_THREAD = 2**26
 _MOST_RESENDS = 10
 
@@ -109,7 +109,7 @@ class Dataset:
         nodes = [*leaves.values()]
         wanted = watched = {task.key: span for span, task in leaves.items()}
         if not (self.journals_tasks or done):
-            nodes += _merges(nodes, work, token)
+            nodes += _merges((0, n_chunks), leaves, work, token)
             wanted = {nodes[-1].key: (0, n_chunks)}
         elif self.journal and self.runner.is_remote:
             self.journal.record({})  # workers may write on after a failure: keep their folder
@@ -130,23 +130,29 @@ class Dataset:
         if done:
             self.progress.say(f"{label}: {1 - n_left / n_chunks:.0%} was done before")
         graph = graph | {node.key: node for node in (work, *nodes)}
-        self.runner.compute(graph, list(wanted), list(watched), finished)
+        longest = max(stop - start for start, stop in leaves)
+        last = [task.key for (start, stop), task in leaves.items() if stop - start < longest]
+        self.runner.compute(graph, list(wanted), list(watched), finished, last)
 
     def _runs(self, done: Iterable[Span]) -> tuple[Graph, Runs]:
         """The runs that are not done. They are cut anew for each pass, as workers come and go."""
         graph, held = self._held or ({}, {})
         spans = [left for span in held or self._spans() for left in spans_left(span, done)]
+        if all(span in held for span in spans):
+            return graph, {span: held[span] for span in spans}
+        layout = TaskRef(*self._layout_graph)
+        runs = {s: held[s] if s in held else Task(None, Layout.read, layout, *s) for s in spans}
+        return graph | self._layout_graph, runs
+
+    @cached_property
+    def _layout_graph(self) -> Graph:
+        """The layout stays on the workers, since it can list millions of chunks."""
         node = DataNode(f"layout-{uuid4().hex}", self.layout)
-        read = {s: Task(None, Layout.read, node.ref(), *s) for s in spans if s not in held}
-        runs = {span: read[span] if span in read else held[span] for span in spans}
-        return graph | ({node.key: node} if read else {}), runs
+        return self.runner.hold({node.key: node}, [node.key])
 
     def _spans(self) -> list[Span]:
         threads, _ = self.runner.resources()
-        n_chunks = len(self.layout)
-        tasks = max(threads * _TASKS_PER_THREAD, self.nbytes // _MOST_TASK_BYTES)
-        length = 1 << (max(n_chunks // tasks, 1).bit_length() - 1)  # so that each is a subtree
-        return [(i, min(i + length, n_chunks)) for i in range(0, n_chunks, length)]
+        return cut(len(self.layout), self.nbytes, threads, self.runner.tasks_per_thread)
 
     def _computed(self) -> tuple[Graph, Runs] | None:
         """The chunks of a source that Dask computes."""
@@ -178,21 +184,22 @@ class Dataset:
         )
 
 
-def _merges(level: list[Task], work: DataNode, token: str) -> list[Task]:
-    """The tasks that merge these tasks' summaries. The last gives the whole."""
-    merges: list[Task] = []
-    while len(level) > 1:
-        level = [
-            Task((f"merge-{token}", len(merges), i), merge_summaries, work.ref(), *refs)
-            for i, refs in enumerate(_batched([task.ref() for task in level], _FAN_IN))
-        ]
-        merges += level
-    return merges
+def _merges(span: Span, leaves: dict[Span, Task], work: DataNode, token: str) -> list[Task]:
+    """The tasks that merge the leaves' summaries, four at a time. The last gives the whole."""
+    if span in leaves:
+        return []
+    parts = [part for half in halves(span) for part in ([half] if half in leaves else halves(half))]
+    below = {part: _merges(part, leaves, work, token) for part in parts}
+    refs = [(tasks[-1] if tasks else leaves[part]).ref() for part, tasks in below.items()]
+    merge = Task((f"merge-{token}", *span), partial(_merged, span, parts), work.ref(), *refs)
+    return [*chain(*below.values()), merge]
+
+
+def _merged(
+    span: Span, parts: list[Span], reduction: Reduction[Summary], *summaries: Any
+) -> Summary:
+    return merge_spans(reduction, span, dict(zip(parts, summaries, strict=True)))
 
 
 def _as_run(place: Place, block: Block) -> Iterable[Chunk]:
     return [Chunk(place, block)]
-
-
-def _batched(items: list[Any], size: int) -> list[list[Any]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

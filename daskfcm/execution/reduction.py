@@ -29,15 +29,11 @@ def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Sum
     return _fold(reduction, map(partial(patiently, reduction.summarise), chunks))
 
 
-def merge_summaries(reduction: Reduction[Summary], *summaries: Summary) -> Summary:
-    return _fold(reduction, summaries)
-
-
 def merge_spans(reduction: Reduction[Summary], span: Span, done: Mapping[Span, Any]) -> Summary:
     """The summary of a subtree, from those of subtrees of any sizes that cover it."""
     if span in done:
         return done[span]
-    return reduction.merge(*(merge_spans(reduction, half, done) for half in _halves(span)))
+    return reduction.merge(*(merge_spans(reduction, half, done) for half in halves(span)))
 
 
 def spans_left(span: Span, done: Iterable[Span]) -> Iterator[Span]:
@@ -47,11 +43,11 @@ def spans_left(span: Span, done: Iterable[Span]) -> Iterator[Span]:
     if not overlapping:
         yield span
     elif not any(first <= start and stop <= last for first, last in overlapping):
-        for half in _halves(span):
+        for half in halves(span):
             yield from spans_left(half, overlapping)
 
 
-def _halves(span: Span) -> tuple[Span, Span]:
+def halves(span: Span) -> tuple[Span, Span]:
     start, stop = span
     middle = start + (1 << (stop - start - 1).bit_length() - 1)
     return (start, middle), (middle, stop)

@@ -2,6 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask.config
 import dask.threaded
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode
 from dask.typing import Key
 
@@ -34,6 +36,7 @@ class WorkLost(DaskFCMError):
 
 class Runner(ABC):
     is_remote: bool  # whether tasks run in other processes
+    tasks_per_thread: int  # at least, in a pass: more even out the load, and each has a cost
 
     @abstractmethod
     def resources(self) -> tuple[int, int]:
@@ -41,9 +44,17 @@ class Runner(ABC):
 
     @abstractmethod
     def compute(
-        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+        self,
+        graph: Graph,
+        wanted: Sequence[Key],
+        watched: Sequence[Key],
+        finished: Finished,
+        last: Sequence[Key],
     ) -> None:
-        """Call `finished` as each of these keys finishes, with its value if that is wanted."""
+        """Call `finished` as each of these keys finishes, with its value if that is wanted.
+
+        The tasks in `last` are short ones, best kept for the end.
+        """
 
     @abstractmethod
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
@@ -56,6 +67,7 @@ class Runner(ABC):
 
 class Threads(Runner):
     is_remote = False
+    tasks_per_thread = 8
 
     def __init__(self, count: int | None = None) -> None:
         self._count = count or dask.config.get("num_workers", None) or cpu_count()
@@ -68,7 +80,12 @@ class Threads(Runner):
         return self._count, memory_size()
 
     def compute(
-        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+        self,
+        graph: Graph,
+        wanted: Sequence[Key],
+        watched: Sequence[Key],
+        finished: Finished,
+        last: Sequence[Key],
     ) -> None:
         watching = {*wanted, *watched}
 
@@ -89,6 +106,7 @@ class Threads(Runner):
 
 class Cluster(Runner):
     is_remote = True
+    tasks_per_thread = 2
 
     def __init__(self, client: "Client", supervise: Callable[[], None] = lambda: None) -> None:
         """`supervise` is called often while tasks run, and raises to stop them."""
@@ -106,12 +124,22 @@ class Cluster(Runner):
         return max(threads, 1), sum(worker["memory_limit"] or memory_size() for worker in workers)
 
     def compute(
-        self, graph: Graph, wanted: Sequence[Key], watched: Sequence[Key], finished: Finished
+        self,
+        graph: Graph,
+        wanted: Sequence[Key],
+        watched: Sequence[Key],
+        finished: Finished,
+        last: Sequence[Key],
     ) -> None:
         keys, fetched = list(dict.fromkeys([*wanted, *watched])), set(wanted)
         ended: SimpleQueue[Future] = SimpleQueue()
         self._supervise()
-        pending = dict(zip(keys, self.client.get(graph, keys, sync=False), strict=True))
+        priorities = defaultdict(int, dict.fromkeys(last, -1))
+        layer = MaterializedLayer(graph, annotations={"priority": priorities.__getitem__})
+        futures = self.client.get(
+            HighLevelGraph({"pass": layer}, {"pass": set()}), keys, sync=False
+        )
+        pending = dict(zip(keys, futures, strict=True))
         try:
             for future in pending.values():
                 future.add_done_callback(ended.put)
