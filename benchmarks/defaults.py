@@ -1,9 +1,7 @@
 """What the default settings find, and how many reads they take."""
 
-import gzip
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -19,11 +17,10 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.preprocessing import scale
 
-from benchmarks.tools import blobs, shared_data, table
+from benchmarks.tools import blobs, fashion, shared_data, table
 from daskfcm import FuzzyCMeans
 
 SIPU = ("s1", "s2", "s3", "s4", "a1", "a3", "unbalance", "d31", "dim032", "birch1")
-FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
 
 def _sipu() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -101,11 +98,7 @@ def _wide_sets() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     yield "iris", *load_iris(return_X_y=True)
     yield "wine, standardised", scale(load_wine().data), load_wine().target
     yield "digits", *load_digits(return_X_y=True)
-    images, labels = (
-        np.frombuffer(gzip.decompress((FASHION / f"train-{name}-ubyte.gz").read_bytes()), "u1")
-        for name in ("images-idx3", "labels-idx1")
-    )
-    yield "Fashion-MNIST", images[16:].reshape(-1, 784).astype("f4"), labels[8:]
+    yield "Fashion-MNIST", *fashion()
     for d, c in ((200, 5), (500, 10), (1000, 8)):
         yield f"blobs, {d} features", *blobs(20_000, d, c, std=1.3 * d**0.5)
 

@@ -1,21 +1,29 @@
 """Whole fits in memory, with default settings, beside scikit-learn's KMeans."""
 
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
+from sklearn.datasets import load_sample_image
 
-from benchmarks.tools import blobs, table, timed
+from benchmarks.tools import blobs, fashion, table, timed
 from daskfcm import FuzzyCMeans
 
 
-def _row(n: int, d: int, c: int, std: float, dtype: str) -> list[Any]:
-    X = blobs(n, d, c, std, seed=n + d, dtype=dtype)[0]
+def _blobs(n: int, d: int, c: int, std: float, dtype: str, groups: int = 0) -> list[Any]:
+    X = blobs(n, d, groups or c, std, seed=n + d, dtype=dtype)[0]
+    return _row(f"{groups or c} blobs, σ = {std:g}", X, c)
+
+
+def _row(name: str, X: np.ndarray, c: int) -> list[Any]:
+    n, d = X.shape
     FuzzyCMeans(c).fit(X[:2000])  # which compiles
     ours = [timed(lambda s=s: FuzzyCMeans(c, random_state=s).fit(X)) for s in range(3)]
     theirs = [timed(lambda s=s: KMeans(c, random_state=s).fit(X)) for s in range(3)]
     (mine, model), (hard, _) = (sorted(runs, key=lambda run: run[0])[1] for runs in (ours, theirs))
-    return [f"{n:,} × {d}, {c}", X.dtype, std, model.m_, model.n_passes_, mine, hard, hard / mine]
+    reads = max(each.n_passes_ for _, each in ours)
+    return [name, f"{n:,} × {d}, {c}", X.dtype, f"{model.m_:g}", reads, mine, hard, hard / mine]
 
 
 def main() -> None:
@@ -30,5 +38,18 @@ def main() -> None:
         d, c = np.exp(rng.uniform(np.log([1, 2]), np.log([48, 40]))).round().astype(int).tolist()
         shapes.append((4_000_000, d, c, round(rng.uniform(0.5, 4), 1), dtype))
     shapes.append((40_000_000, 6, 8, 3.5, "f4"))
-    header = ["rows × features, c", "type", "spread", "m", "reads", "daskfcm", "KMeans", "speed-up"]
-    table("Seconds for a fit, median of three seeds", header, (_row(*shape) for shape in shapes))
+    shapes += [(4_000_000, 4, 32, 2.0, "f4", 8), (4_000_000, 16, 16, 2.0, "f4", 8)]
+    photo = load_sample_image("china.jpg").reshape(-1, 3).astype("f4")
+    real = [("a photograph", photo, 16), ("Fashion-MNIST", fashion()[0], 10)]
+    rows = chain(starmap(_blobs, shapes), starmap(_row, real))
+    header = [
+        "data",
+        "rows × features, c",
+        "type",
+        "m",
+        "most reads",
+        "daskfcm",
+        "KMeans",
+        "speed-up",
+    ]
+    table("Seconds for a fit, median of three seeds", header, rows)

@@ -3,6 +3,8 @@
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +38,19 @@ def bare_read(array: zarr.Array) -> None:
 def _passes(name: str, array: zarr.Array, in_memory: Dataset) -> list[Any]:
     read, kernel = best(lambda: bare_read(array), 3), best(lambda: one_pass(in_memory), 3)
     ours = best(lambda: one_pass(dataset_of(array, Threads())), 3)
-    by_workers = []
+    return [name, read, kernel, ours, ours / max(read, kernel)]
+
+
+def _workers(stores: dict[str, zarr.Array]) -> Iterator[list[Any]]:
+    """The longer pass reads the store ten times over."""
+    seconds: dict[tuple[str, int], list[float]] = {}
     for count in (1, 2):
         with local_cluster(count) as runner:
-            by_workers.append(best(lambda runner=runner: one_pass(dataset_of(array, runner)), 4))
-    speed_up = by_workers[0] / by_workers[1]
-    return [name, read, kernel, ours, ours / max(read, kernel), *by_workers, speed_up]
+            for (name, array), copies in product(stores.items(), (1, 10)):
+                data = Dataset([*dataset_of(array, runner).sources] * copies, runner)
+                seconds.setdefault((name, copies), []).append(best(partial(one_pass, data), 3))
+    for (name, copies), (one, two) in seconds.items():
+        yield [name, f"{copies * ROWS:,}", one, two, one / two]
 
 
 def _writes(folder: Path, data: Dataset) -> Iterator[list[Any]]:
@@ -86,9 +95,10 @@ def main() -> None:
         given = as_input(stores["uncompressed"][...], as_array=np.asarray, counts_rows=True)
         in_memory = Dataset([given.source], Threads())
         header = ["store", "bare read", "pass in memory", "pass", "over the longer"]
-        header += ["1 worker", "2 workers", "speed-up"]
         rows = (_passes(kind, array, in_memory) for kind, array in stores.items())
         table(f"Seconds for a pass over {ROWS:,} × 4, c = 8", header, rows)
+        header = ["store", "rows", "1 worker", "2 workers", "speed-up"]
+        table("Seconds for a pass on worker processes", header, _workers(stores))
         header = ["--store", "daskfcm", "bare Zarr write", "a pass", "less the pass, over bare"]
         table("Seconds to write its result", header, _writes(folder, in_memory))
         header = ["rows", "threads, s", "peak MB", "2 workers, s", "peak MB"]

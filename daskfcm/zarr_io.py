@@ -14,6 +14,7 @@ import numpy as np
 import zarr
 from zarr.abc.buffer import BufferPrototype
 from zarr.buffer import cpu
+from zarr.codecs import ShardingCodec
 from zarr.storage import LocalStore
 
 
@@ -39,7 +40,9 @@ class DirectArray:
         if not self._is_direct():
             return self.array[region]
         shape = tuple(len(range(n)[span]) for n, span in zip(self.shape, region, strict=True))
-        prototype = _UNCOPIED if shape == self.array.chunks else None
+        codecs = getattr(self.array.metadata, "codecs", ())
+        is_sharded = any(isinstance(codec, ShardingCodec) for codec in codecs)  # needs the default
+        prototype = _UNCOPIED if shape == self.array.chunks and not is_sharded else None
         return _run(self.array.async_array.getitem(region, prototype=prototype))
 
     def __setitem__(self, region: tuple[slice, ...], values: np.ndarray) -> None:

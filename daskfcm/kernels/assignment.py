@@ -15,7 +15,7 @@ from daskfcm.kernels.rule import Rule
 from daskfcm.kernels.scrutiny import LABEL, N_SCRATCH_LINES, HardClusters, Scrutiny, scrutinise
 from daskfcm.kernels.simd import Vector, full, lanes, load, store, where
 from daskfcm.kernels.tally import Tally, add_to_tally
-from daskfcm.kernels.tile import STRETCH, Rows, Tile, next_strip, vectors
+from daskfcm.kernels.tile import STRETCH, Rows, Tile, load_strip, vectors
 
 LEFT_OUT = -1
 NOISE = -2
@@ -96,7 +96,7 @@ def _assign(
 ) -> None:
     scrutinises = len(result.scrutiny.fuzzy_sizes) > 0
     for start in range(0, rows.size, tile.rows.shape[2]):
-        has_gaps = next_strip(rows, start, frame, tile)
+        has_gaps = load_strip(rows, start, frame, tile, 0)
         rule.measure(tile, 0, centers, has_gaps)
         label, nearest, second = _nearest_two(tile.clusters, centers.size)
 

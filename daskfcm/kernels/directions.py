@@ -8,7 +8,7 @@ from daskfcm.block import Block, float_type
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel
 from daskfcm.kernels.simd import full, lanes, load, sqrt, store, where
-from daskfcm.kernels.tile import PRESENT, Rows, Tile, next_strip, presence_line, vectors
+from daskfcm.kernels.tile import PRESENT, Rows, Tile, load_strip, presence_line, vectors
 
 
 def unit_rows(block: Block) -> Block:
@@ -33,7 +33,7 @@ def _scaled(block: Block, standardizes: bool) -> Block:
 def _scale(rows: Rows, frame: Frame, standardizes: bool, tile: Tile, result: np.ndarray) -> None:
     n_features, _, width = result.shape
     for start in range(0, rows.size, width):
-        next_strip(rows, start, frame, tile)
+        load_strip(rows, start, frame, tile, 0)
         count = load(tile.rows, 0, PRESENT)
         largest = mean = squares = full(result, 0)
         for j in range(n_features):

@@ -8,7 +8,7 @@ from daskfcm.block import Block
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel
 from daskfcm.kernels.simd import full, lanes, load, store, total, where
-from daskfcm.kernels.tile import PRESENT, WEIGHT, Rows, Tile, next_strip, presence_line, vectors
+from daskfcm.kernels.tile import PRESENT, WEIGHT, Rows, Tile, load_strip, presence_line, vectors
 
 _FLOAT64 = np.dtype(np.float64)
 _TOTAL, _MEAN, _SQUARES, _MISSING = range(4)
@@ -84,7 +84,7 @@ def _scan(
     needed = 1 if partial else n_features
     n_holding = n_used = total_weight = full(running, 0)
     for start in range(0, rows.size, width):
-        has_gaps = next_strip(rows, start, frame, tile)
+        has_gaps = load_strip(rows, start, frame, tile, 0)
         present = load(tile.rows, 0, PRESENT)
         row_weight = where(present < needed, 0, load(tile.rows, 0, WEIGHT))
         store(weights, start // width, 0, row_weight)

@@ -123,8 +123,10 @@ def _add_products(
                 # Here, where they are spread out: the processor drops requests that come in bursts.
                 if k == 0:
                     look_ahead(rows, ahead + strip * width, j, tile)
+                    look_ahead(rows, ahead + strip * width, j + 1, tile)
                 if k == last:
                     look_ahead(rows, ahead + strip * width, j + 2, tile)
+                    look_ahead(rows, ahead + strip * width, j + 3, tile)
                 for quarter in range(QUAD):
                     x = load_quad(tile.features, strip, j, quarter)
                     s0 += x * load_repeated(tile.clusters, strip, k, quarter)

@@ -25,7 +25,7 @@ from daskfcm.kernels.simd import (
 # Fixed, because the size of a tile decides the order of additions and so the last bits.
 _TILE_BYTES = 32 * 1024
 _LEAST_TILE_ROWS = 256
-_STRIPS_AHEAD = 4
+_STRIPS_AHEAD = 2
 
 # The lines of `Tile.rows`.
 WEIGHT = 0  # 0 for a row that is left out
@@ -117,6 +117,7 @@ def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> 
 
     probe = load(tile.rows, strip, WEIGHT)  # stays finite unless something is missing
     for j in range(n_features):
+        look_ahead(rows, start + _STRIPS_AHEAD * tile.rows.shape[2], j, tile)
         x = (load(tile.features, strip, j) - frame.origin[j]) * frame.scale[j]
         store(tile.features, strip, j, x)
         probe += x
@@ -131,18 +132,9 @@ def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> 
 
 @step
 def look_ahead(rows: Rows, start: int, line: int, tile: Tile) -> None:
-    """Have two lines' worth of the strip from `start` on fetched from memory."""
+    """Have one line's worth of the strip from `start` on fetched from memory."""
     stride = tile.rows.shape[2] if rows.feature_stride == 1 else rows.feature_stride
     prefetch(rows.values, start * rows.row_stride + line * stride, tile.rows)
-    prefetch(rows.values, start * rows.row_stride + (line + 1) * stride, tile.rows)
-
-
-@step
-def next_strip(rows: Rows, start: int, frame: Frame, tile: Tile) -> bool:
-    """`load_strip`, for kernels that go through the rows with a tile of one strip."""
-    for line in range(0, len(frame.origin), 2):
-        look_ahead(rows, start + _STRIPS_AHEAD * tile.rows.shape[2], line, tile)
-    return load_strip(rows, start, frame, tile, 0)
 
 
 @step

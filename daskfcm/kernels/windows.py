@@ -1,9 +1,13 @@
 """The mean of each cell's neighbourhood on a grid."""
 
+import math
+
 import numpy as np
 
 from daskfcm.block import Block, float_type
 from daskfcm.kernels.jit import kernel
+from daskfcm.kernels.quads import load_run, store_run
+from daskfcm.kernels.simd import full, lanes, where
 
 
 def with_window_means(
@@ -15,56 +19,63 @@ def with_window_means(
     Missing and masked values do not count, and where x is missing so is x̄.
     """
     n_features, dtype = block.values.shape[1], float_type(block.values.dtype)
-    flat = (1,) * (3 - len(shape))
-    planes = np.array(block.values.T, dtype, order="C", copy=block.weights is not None or None)
+    sizes, slack = [span.stop - span.start for span in inner], lanes(dtype)
+    framed = [size + 2 * reach for size in sizes]
+
+    # The block, with NaN where a window reaches past the grid. Vectors run over each array's end.
+    memory = np.full(n_features * math.prod(framed) + slack, np.nan, dtype)
+    place = (slice(reach - s.start, reach - s.start + n) for s, n in zip(inner, shape, strict=True))
+    planes = memory[:-slack].reshape(n_features, *framed)[:, *place]
+    planes[...] = block.values.T.reshape(planes.shape)
     weights = block.weights
     if weights is not None:
-        planes[:, np.isnan(weights)] = np.nan
+        np.copyto(planes, np.nan, where=np.isnan(weights).reshape(shape))
         weights = weights.reshape(shape)[inner].reshape(-1)
-    planes = planes.reshape(n_features, *flat, *shape)
-    planes.flags.writeable = False
 
-    corner = np.array([0] * len(flat) + [span.start for span in inner])
-    result = np.empty((2 * n_features, *flat, *(s.stop - s.start for s in inner)), dtype)
-    lines = np.zeros((4, shape[-1] + 2 * reach), dtype)
-    _means(planes, block.nodata_as(dtype), corner, reach, lines, result)
-    return Block(result.reshape(2 * n_features, -1).T, weights)
+    result = np.empty((2 * n_features, math.prod(sizes) + slack), dtype)
+    sums, counts = np.zeros((2, framed[-1] + slack), dtype)
+    depth, height, width = [1, *sizes][-3:]
+    grid = (depth, height, width, reach if len(shape) == 3 else 0, reach)
+    _means(memory, block.nodata_as(dtype), grid, sums, counts, result)
+    return Block(result[:, :-slack].T, weights)
 
 
 @kernel
 def _means(
     planes: np.ndarray,
     nodata: np.ndarray,
-    corner: np.ndarray,
-    reach: int,
-    lines: np.ndarray,
+    grid: tuple[int, int, int, int, int],
+    sums: np.ndarray,
+    counts: np.ndarray,
     result: np.ndarray,
 ) -> None:
     """Sums across lines, and then along the line. Each cell's additions have one fixed order."""
-    n_features, depth, height, width = planes.shape
-    length = result.shape[3]
-    across, counted = lines[0, reach:], lines[1, reach:]
-    sums, counts = lines[2], lines[3]
+    depth, height, width, reach_in_depth, reach = grid
+    line, n_features = width + 2 * reach, len(nodata)
+    layer, strip = line * (height + 2 * reach), len(sums) - line
     for j in range(n_features):
-        fill = nodata[j]
-        for z in range(corner[0], corner[0] + result.shape[1]):
-            for y in range(corner[1], corner[1] + result.shape[2]):
-                lines[:] = 0
-                for near_z in range(max(z - reach, 0), min(z + reach + 1, depth)):
-                    for near_y in range(max(y - reach, 0), min(y + reach + 1, height)):
-                        line = planes[j, near_z, near_y]
-                        for x in range(width):
-                            has_value = (line[x] - line[x] == 0) & (line[x] != fill)
-                            across[x] += line[x] if has_value else np.float32(0)
-                            counted[x] += np.float32(has_value)
-                for offset in range(corner[2], corner[2] + 2 * reach + 1):
-                    more_sums, more_counts = lines[0, offset:], lines[1, offset:]
-                    for x in range(length):
-                        sums[x] += more_sums[x]
-                        counts[x] += more_counts[x]
-                own = planes[j, z, y, corner[2] :]
-                values = result[j, z - corner[0], y - corner[1]]
-                means = result[n_features + j, z - corner[0], y - corner[1]]
-                for x in range(length):
-                    values[x] = own[x] if own[x] != fill else np.float32(np.nan)
-                    means[x] = sums[x] / counts[x] + (values[x] - values[x])
+        for z in range(depth):
+            for y in range(height):
+                corner = (j * (depth + 2 * reach_in_depth) + z) * layer + y * line
+                for x in range(0, line, strip):
+                    summed = count = full(result, 0)
+                    for dz in range(2 * reach_in_depth + 1):
+                        for dy in range(2 * reach + 1):
+                            near = load_run(planes, corner + dz * layer + dy * line + x, result)
+                            has_value = (near - near == 0) & (near != nodata[j])
+                            summed = where(has_value, summed + near, summed)
+                            count = where(has_value, count + 1, count)
+                    store_run(sums, x, summed)
+                    store_run(counts, x, count)
+
+                middle = corner + reach_in_depth * layer + reach * line + reach
+                for x in range(0, width, strip):
+                    summed = count = full(result, 0)
+                    for dx in range(2 * reach + 1):
+                        summed += load_run(sums, x + dx, result)
+                        count += load_run(counts, x + dx, result)
+                    own = load_run(planes, middle + x, result)
+                    own = where(own != nodata[j], own, math.nan)
+                    at = (z * height + y) * width + x
+                    store_run(result[j], at, own)
+                    store_run(result[n_features + j], at, summed / count + (own - own))

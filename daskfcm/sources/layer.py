@@ -13,6 +13,7 @@ from daskfcm.sources.base import Residence
 
 _FILL_KEYS = ("_FillValue", "missing_value")
 _PACKING_KEYS = ("scale_factor", "add_offset", "_Unsigned")
+_BAND = 32
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Layer:
         if len(shared) < len(region):
             index = tuple(slice(None) if dim in self.dims else None for dim in region)
             values = np.broadcast_to(values[index], shape + values.shape[len(shared) :])
+        if len(shape) > 1 and values.strides[0] == values.itemsize and min(shape[:2]) > _BAND:
+            values = _with_rows_in_c_order(values, len(shape))
         # If this has to copy, features that lie far apart stay apart: that is much the faster.
         if others and values.strides[-1] > min(values.strides):
             rows = np.moveaxis(values, range(len(shape)), range(-len(shape), 0))
@@ -100,6 +103,18 @@ class Layer:
         with np.errstate(over="ignore"):
             result[np.isin(values, np.array([*(fills or ())], float_type(values.dtype)))] = np.nan
         return result
+
+
+def _with_rows_in_c_order(values: np.ndarray, n_dims: int) -> np.ndarray:
+    """A band at a time. In one go, NumPy's copy would miss the cache for each number."""
+    others = values.ndim - n_dims
+    result = np.empty(values.shape[n_dims:] + values.shape[:n_dims], values.dtype)
+    result = np.moveaxis(result, range(others), range(n_dims, values.ndim))
+    for rest in np.ndindex(values.shape[2:n_dims]):
+        for start in range(0, values.shape[1], _BAND):
+            band = (slice(None), slice(start, start + _BAND), *rest)
+            result[band] = values[band]
+    return result
 
 
 def require_numbers(dtype: np.dtype, name: str) -> None:

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loopback import LOOPBACK
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from daskfcm import DaskFCMError, FuzzyCMeans
 from daskfcm.block import Block
@@ -21,6 +22,7 @@ from daskfcm.execution import machine
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.reduction import Reduction
 from daskfcm.execution.runners import Threads
+from daskfcm.execution.spans import cut
 from daskfcm.sources.base import Source
 
 
@@ -76,6 +78,23 @@ def test_bit_identical_for_any_number_of_workers(X, cluster, tmp_path):
     with Client(n_workers=3, threads_per_worker=2, **LOOPBACK):
         results.add(fitted(stored))
     assert len(results) == 1
+
+
+def test_wide_rows_are_bit_identical_for_any_number_of_threads():
+    X = oracle.blobs(30_000, 200, 6, std=15, dtype="f4")[0]
+    results = set()
+    for count in (1, 2, 7):
+        with dask.config.set(num_workers=count), threadpool_limits(count):
+            results.add(FuzzyCMeans(9).fit(X).cluster_centers_.tobytes())
+    assert len(results) == 1
+
+
+def test_tasks_are_few_at_any_size_and_short_at_the_end():
+    spans = cut(n_chunks=3_800_000, nbytes=16 * 10**12, threads=1000, tasks_per_thread=2)
+    lengths = np.diff(spans)[:, 0]
+    assert lengths.sum() == 3_800_000
+    assert len(spans) < 8000
+    assert lengths[-2000:].max() * 4 <= lengths[0]
 
 
 @pytest.mark.parametrize(("dtype", "error"), [("f8", 1e-10), ("f4", 1e-4)])

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import convolve
 
 from daskfcm.block import Block, float_type
 from daskfcm.kernels.assignment import Assignment, assign
@@ -19,6 +20,7 @@ from daskfcm.kernels.moments import moments
 from daskfcm.kernels.priorities import priorities_above
 from daskfcm.kernels.rule import Plain
 from daskfcm.kernels.statistics import statistics, statistics_and_errors
+from daskfcm.kernels.windows import with_window_means
 
 ORDERS = {
     "C": lambda X: X,
@@ -51,7 +53,7 @@ class Case:
 def cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n = draw(st.sampled_from([1, 7, 63, 64, 65, 129, 700, 2500]))
-    d, c = draw(st.integers(1, 21)), draw(st.integers(1, 13))
+    d, c = draw(st.integers(1, 5) | st.integers(6, 40)), draw(st.integers(1, 13))
     dtype = np.dtype(draw(st.sampled_from(["u1", "i2", "f4", "f8"])))
     X = rng.uniform(0, 200, (n, d)).astype(dtype)
     if draw(st.booleans()):
@@ -102,6 +104,67 @@ def test_assignment(case):
     assert_array_equal(found.distances[case.used, found.labels[case.used]], ranked[:, 0])
     assert (found.labels[~case.used] == -1).all()
     assert np.isnan(found.memberships[~case.used]).all()
+
+
+@given(cases())
+def test_tally(case):
+    rule = Plain(float(case.m))
+    found = assign(case.block, case.frame, rule, case.centers, ["labels", "tally"])
+    for k, center in enumerate(case.centers):
+        is_member = found.labels[case.used] == k
+        offsets, weights = case.rows[is_member] - center, case.weights[is_member, None]
+        sums = [np.nansum(weights * x, axis=0) for x in (offsets * 0 + 1, offsets, offsets**2)]
+        assert found.tally.sizes[k] == is_member.sum()
+        for part, expected in zip(found.tally[1:], sums, strict=True):
+            slack = case.error * weights.sum()
+            assert_allclose(np.broadcast_to(part[k], expected.shape), expected, atol=slack)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("m", [1.01, 1.2, 1.7, 3, 12])
+def test_powers_are_right_to_a_few_units_of_the_last_place(dtype, m):
+    # Squares of these are exact, so any error is the power's.
+    centers = np.array([[0.0], [1]])
+    X = (np.arange(1, 2048)[:, None] / 4096).astype(dtype)
+    found = assign(Block(X), Frame.identity(1, X.dtype), Plain(float(m)), centers, ["memberships"])
+    r = (X[:, 0].astype(np.longdouble) / (1 - X[:, 0])) ** (2 / np.longdouble(m - 1))
+    is_kept = r > 1e-25
+    # The exponent's own rounding is magnified by the logarithm.
+    error = np.finfo(dtype).eps * (6 + 1 / (m - 1) * 4 + 2 * np.abs(np.log(r[is_kept])))
+    assert (np.abs(found.memberships[is_kept, 1] / (r / (1 + r))[is_kept] - 1) < error).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("m", [1.001, 1.5, 2, 10])
+def test_a_row_on_a_centre_or_out_of_reach_of_one_pulls_on_no_other(dtype, m):
+    X = np.zeros((1, 1), dtype)
+    centers = np.array([[0], [1e-9], [np.finfo(dtype).max / 2]])
+    found = statistics(Block(X), Frame.identity(1, X.dtype), Plain(float(m)), centers)
+    assert (found.weights[:, 0].tolist(), found.objective) == ([1, 0, 0], 0)
+
+
+@given(st.integers(0, 2**32), st.integers(2, 3), st.integers(1, 2), st.sampled_from(["u1", "f8"]))
+def test_window_means(seed, n_dims, reach, dtype):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.integers(1, 7, n_dims - 1).tolist(), int(rng.choice([1, 5, 64, 70, 130])))
+    X = rng.integers(70, 80, (*shape, 2)).astype(dtype)
+    weights = rng.choice([1, 2, np.nan], shape)
+    starts = [rng.integers(min(reach + 1, n)) for n in shape]
+    inner = tuple(
+        slice(start, max(n - rng.integers(reach + 1), start + 1))
+        for start, n in zip(starts, shape, strict=True)
+    )
+    block = Block(X.reshape(-1, 2), weights.reshape(-1), NODATA)
+    found = with_window_means(block, shape, inner, reach)
+
+    values = np.where((X == NODATA) | np.isnan(weights)[..., None], np.nan, X)
+    window = np.ones((2 * reach + 1,) * n_dims + (1,))
+    sums, counts = (
+        convolve(x, window, mode="constant") for x in (np.nan_to_num(values), 1.0 * (values > 0))
+    )
+    means = sums / np.where(values > 0, counts, np.nan)
+    assert_allclose(found.values, np.concatenate([values, means], -1)[inner].reshape(-1, 4), 1e-6)
+    assert_array_equal(found.weights, weights[inner].reshape(-1))
 
 
 @given(cases(), st.floats(0, 1))

@@ -17,6 +17,10 @@ from daskfcm.solver.correction import Correction
 from daskfcm.solver.driving import drive
 from daskfcm.solver.fcm import FCM
 from daskfcm.solver.sample import Sample
+from daskfcm.solver.seeding import add_centers
+from daskfcm.solver.subspace import Subspace
+from daskfcm.variants.cosine import Cosine
+from daskfcm.variants.noise import Noise
 
 SIPU = ["s1", "s2", "s3", "s4", "a1", "a3", "unbalance", "d31", "dim032", "birch1"]
 
@@ -79,6 +83,36 @@ def test_six_reads_of_overlapping_blobs(nothing_held):
 def test_six_reads_of_real_data(shared, nothing_held, file, n_clusters, options):
     X = rows_of(shared / "data" / file)
     _assert_few_reads(X[np.isfinite(X).all(axis=1)], n_clusters, **options)
+
+
+def test_a_flat_optimum_takes_a_fraction_of_the_plain_solvers_passes():
+    X = oracle.blobs(1_000_000, 4, 4, std=2, dtype="f4")[0]
+    models = [FuzzyCMeans(12, m=1.5, random_state=seed).fit(X) for seed in range(3)]
+    assert all(model.converged_ for model in models)
+    assert max(model.n_passes_ for model in models) <= 45
+    with pytest.warns(DaskFCMWarning, match="stopped at max_iter"):
+        plain = FuzzyCMeans(12, m=1.5, solver="plain", max_iter=200).fit(X)
+    assert min(model.objective_ for model in models) < plain.objective_
+
+
+@pytest.mark.parametrize("variant", [FCM(1.3), Noise(1.3, 60), Cosine(1.3)])
+def test_a_subspace_has_the_objective_of_the_whole_space(variant):
+    rng = np.random.default_rng(0)
+    X, _, centers = oracle.blobs(500, 80, 4, std=5)
+    rows = Sample(X, rng.random(500))
+    space = Subspace(rows, centers, rng)
+    assert space.rows.rows.shape[1] < 40
+    assert_allclose(space.leave(space.enter(centers)), centers)
+    found = space.rows.refine(add_centers(space.rows, space.enter(centers), 1, 2, rng), variant)
+    whole = rows.statistics(space.leave(found.centers), variant)
+    assert found.objective == pytest.approx(whole.objective, rel=1e-10)
+
+
+def test_a_rare_group_is_found_among_many_features():
+    X = oracle.blobs(300_000, 60, 3, dtype="f4")[0]
+    X[-10:, 7] += 5000
+    labels = FuzzyCMeans(4).fit(X).labels_
+    assert (labels == labels[-1]).sum() == 10
 
 
 def test_the_answer_is_a_fixed_point_of_all_the_rows():

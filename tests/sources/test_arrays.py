@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from daskfcm import DaskFCMError, FuzzyCMeans
 from daskfcm.sources.generated import Blobs
+from daskfcm.sources.layer import Layer
 
 X = oracle.blobs(600, 3, 4)[0]
 X4 = np.array([0.0, 1, 10, 11])
@@ -111,3 +112,13 @@ def test_blobs_are_the_same_however_they_are_read(run):
     assert_array_equal(source.read((slice(262_000, 263_000),)).values, whole[262_000:263_000])
     found = run(source.name, 3).centers.to_numpy()
     assert oracle.squared_distances(source.centers, found).min(axis=1).max() < 1e-4
+
+
+@pytest.mark.parametrize("shape", [(40, 70), (40, 70, 3), (33, 65, 2, 3)])
+def test_a_grid_in_fortran_order_gives_its_rows_in_c_order(shape):
+    values = np.asfortranarray(np.random.default_rng(0).random(shape))
+    dims = ("x", "y", "z", "t")[: len(shape)]
+    for n_dims in range(2, len(shape) + 1):
+        region = {dim: slice(0, size) for dim, size in zip(dims[:n_dims], shape, strict=False)}
+        rows = Layer("X", values, dims).rows(values, region).values
+        assert_array_equal(rows, values.reshape(np.prod(shape[:n_dims]), -1))
