@@ -30,7 +30,7 @@ def _per_iteration(fit: Callable[[int], Any], few: int, many: int, repeats: int)
 
 def _row(X: np.ndarray, c: int, gflops: float, bandwidth: float) -> list[Any]:
     (n, d), start = X.shape, X[:c].copy()
-    ours, general = our_pass(X, c), our_pass(X, c, m=1.7)
+    ours, *general = (our_pass(X, c, m) for m in (2, 1.5, 1.7))
     hard = _per_iteration(lambda k: KMeans(c, init=start, max_iter=k, tol=0).fit(X), 2, 12, 3)
     others = ["", ""]
     if X.dtype == np.float32:
@@ -48,7 +48,7 @@ def _row(X: np.ndarray, c: int, gflops: float, bandwidth: float) -> list[Any]:
         *times,
         *others,
         ours / hard,
-        general / ours,
+        *(each / ours for each in general),
         limit / ours,
     ]
 
@@ -69,5 +69,5 @@ def main() -> None:
         header = ["float32 GFLOP/s", "float64 GFLOP/s", "memory GB/s"]
         table("One core's limits", header, [[*gflops.values(), bandwidth]])
         header = ["rows × features, c", "type", "daskfcm", "KMeans", "faiss", "scikit-fuzzy"]
-        header += ["over KMeans", "m = 1.7 over m = 2", "share of the limit"]
+        header += ["over KMeans", "m = 1.5 over m = 2", "m = 1.7", "share of the limit"]
         table("Milliseconds per pass, one thread, m = 2", header, _rows(gflops, bandwidth))

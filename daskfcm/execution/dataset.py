@@ -22,7 +22,7 @@ from daskfcm.execution.reduction import (
     reduce_chunks,
     spans_left,
 )
-from daskfcm.execution.runners import DeadlyTask, Runner, WorkLost
+from daskfcm.execution.runners import DeadlyTask, Runner, Work, WorkLost
 from daskfcm.execution.spans import cut
 from daskfcm.sources.base import Chunks, Graph, Source
 
@@ -132,7 +132,7 @@ class Dataset:
         graph = graph | {node.key: node for node in (work, *nodes)}
         longest = max(stop - start for start, stop in leaves)
         last = [task.key for (start, stop), task in leaves.items() if stop - start < longest]
-        self.runner.compute(graph, list(wanted), list(watched), finished, last)
+        self.runner.compute(Work(graph, list(wanted), list(watched), last), finished)
 
     def _runs(self, done: Iterable[Span]) -> tuple[Graph, Runs]:
         """The runs that are not done. They are cut anew for each pass, as workers come and go."""

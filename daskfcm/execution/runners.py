@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask.config
 import dask.threaded
@@ -26,6 +26,13 @@ Finished = Callable[[Key, Any], None]
 _FETCH_SECONDS = 120
 
 
+class Work(NamedTuple):
+    graph: Graph
+    wanted: list[Key]  # whose values come back
+    watched: list[Key]  # which only report that they have finished
+    last: list[Key]  # short tasks, best kept for the end
+
+
 class DeadlyTask(Exception):
     """Workers keep dying on the task with this key."""
 
@@ -43,18 +50,8 @@ class Runner(ABC):
         """The number of threads and the bytes of memory, in all."""
 
     @abstractmethod
-    def compute(
-        self,
-        graph: Graph,
-        wanted: Sequence[Key],
-        watched: Sequence[Key],
-        finished: Finished,
-        last: Sequence[Key],
-    ) -> None:
-        """Call `finished` as each of these keys finishes, with its value if that is wanted.
-
-        The tasks in `last` are short ones, best kept for the end.
-        """
+    def compute(self, work: Work, finished: Finished) -> None:
+        """Call `finished` as each wanted or watched key finishes."""
 
     @abstractmethod
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
@@ -79,21 +76,14 @@ class Threads(Runner):
     def resources(self) -> tuple[int, int]:
         return self._count, memory_size()
 
-    def compute(
-        self,
-        graph: Graph,
-        wanted: Sequence[Key],
-        watched: Sequence[Key],
-        finished: Finished,
-        last: Sequence[Key],
-    ) -> None:
-        watching = {*wanted, *watched}
+    def compute(self, work: Work, finished: Finished) -> None:
+        watching = {*work.wanted, *work.watched}
 
         def after_task(key: Key, value: Any, *_: Any) -> None:
             if key in watching:
                 finished(key, value)
 
-        self._get(graph, list(wanted), callbacks=[(None, None, None, after_task, None)])
+        self._get(work.graph, work.wanted, callbacks=[(None, None, None, after_task, None)])
 
     def hold(self, graph: Graph, keys: Sequence[Key]) -> Graph:
         return self.send(dict(zip(keys, self._get(graph, list(keys)), strict=True)))
@@ -123,19 +113,12 @@ class Cluster(Runner):
         threads = sum(worker["nthreads"] for worker in workers)
         return max(threads, 1), sum(worker["memory_limit"] or memory_size() for worker in workers)
 
-    def compute(
-        self,
-        graph: Graph,
-        wanted: Sequence[Key],
-        watched: Sequence[Key],
-        finished: Finished,
-        last: Sequence[Key],
-    ) -> None:
-        keys, fetched = list(dict.fromkeys([*wanted, *watched])), set(wanted)
+    def compute(self, work: Work, finished: Finished) -> None:
+        keys, fetched = list(dict.fromkeys(work.wanted + work.watched)), set(work.wanted)
         ended: SimpleQueue[Future] = SimpleQueue()
         self._supervise()
-        priorities = defaultdict(int, dict.fromkeys(last, -1))
-        layer = MaterializedLayer(graph, annotations={"priority": priorities.__getitem__})
+        priorities = defaultdict(int, dict.fromkeys(work.last, -1))
+        layer = MaterializedLayer(work.graph, annotations={"priority": priorities.__getitem__})
         futures = self.client.get(
             HighLevelGraph({"pass": layer}, {"pass": set()}), keys, sync=False
         )

@@ -9,7 +9,7 @@ on a centre belongs to it wholly. m = 1 is the limit, hard k-means, which seedin
 import numpy as np
 
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.power import bounded, exp2, log2_ratio, power
+from daskfcm.kernels.power import bounded, exp2, least_base, log2_ratio, power, whole_power
 from daskfcm.kernels.simd import Vector, full, load, store, where
 from daskfcm.kernels.tile import Tile
 
@@ -25,10 +25,22 @@ def least(lines: np.ndarray, strip: int, n_clusters: int) -> Vector:
 
 
 @step
+def _ratio(distance: Vector, nearest: Vector) -> Vector:
+    return where(distance > nearest, nearest / distance, 1)
+
+
+@step
+def _whole_exponent(m: float) -> int:
+    """1/(m − 1) if that is a whole number, as for 1.5, 1.2 and 1.1, and else 0."""
+    n = round(min(1 / (m - 1), 1000))
+    return n if abs(1 + 1 / max(n, 1) - m) < 1e-15 else 0
+
+
+@step
 def affinity(distance: Vector, nearest: Vector, m: float) -> Vector:
     """r."""
     if m == 2:
-        return where(distance > nearest, nearest / distance, 1)
+        return _ratio(distance, nearest)
     if m == 1:
         return where(distance > nearest, 0, full(nearest, 1))
     return exp2(log2_ratio(bounded(nearest), bounded(distance)) * (1 / (m - 1)), nearest)
@@ -54,9 +66,18 @@ def raised_affinities(tile: Tile, strip: int, n_clusters: int, nearest: Vector, 
     summed = full(lines, 0)
     if m == 2:
         for k in range(n_clusters):
-            r = affinity(load(lines, strip, k), nearest, 2.0)
+            r = _ratio(load(lines, strip, k), nearest)
             summed += r
             store(lines, strip, k, r * r)
+        return summed
+    n = _whole_exponent(m)
+    if n:
+        floor = least_base(nearest, n + 1)
+        for k in range(n_clusters):
+            ratio = _ratio(load(lines, strip, k), nearest)
+            r = whole_power(ratio, n, floor)
+            summed += r
+            store(lines, strip, k, r * ratio)  # rᵐ = r · rᵐ⁻¹
         return summed
     # Two loops, because the processor overlaps short chains of arithmetic better than long ones.
     for k in range(n_clusters):

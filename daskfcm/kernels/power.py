@@ -51,6 +51,24 @@ def power(x: Vector, exponent: float) -> Vector:
     return exp2(log2(x) * exponent, x)
 
 
+@step
+def whole_power(x: Vector, n: int, least: Vector) -> Vector:
+    """xⁿ for n ≥ 1, by squaring. It is 0 where x is under `least`."""
+    square, result = where(x < least, 0, x), full(x, 1)
+    while n > 1:
+        if n & 1:
+            result = result * square
+        square = square * square
+        n >>= 1
+    return result * square
+
+
+@step
+def least_base(like: Vector, n: int) -> Vector:
+    """The x under which xⁿ nears underflow."""
+    return _exp2(_limits(like)[2] * (1 / n))
+
+
 def _economised(taylor: Sequence[float], domain: tuple[float, float], terms: int) -> np.ndarray:
     """The short polynomial that stays nearest to a long one over the domain, by Chebyshev."""
     from numpy.polynomial import Chebyshev, Polynomial

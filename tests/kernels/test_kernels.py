@@ -70,7 +70,7 @@ def cases(draw):
     used = (np.any if partial else np.all)(np.isfinite(rows), axis=1) & ~np.isnan(all_weights)
     centers = rng.uniform(-1.5, 1.5, (c, d)).astype(precision).astype(float)
     block = Block(ORDERS[draw(st.sampled_from(list(ORDERS)))](X), weights, NODATA)
-    m = draw(st.sampled_from([1.05, 1.3, 2, 2, 2.7, 6]))
+    m = draw(st.sampled_from([1.05, 1.2, 1.3, 1.5, 2, 2, 2.7, 6]))
     return Case(block, frame, centers, m, used, rows[used], all_weights[used])
 
 
@@ -121,7 +121,7 @@ def test_tally(case):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("m", [1.01, 1.2, 1.7, 3, 12])
+@pytest.mark.parametrize("m", [1.01, 1.013, 1.2, 1.25, 1.7, 3, 12])
 def test_powers_are_right_to_a_few_units_of_the_last_place(dtype, m):
     # Squares of these are exact, so any error is the power's.
     centers = np.array([[0.0], [1]])
@@ -135,7 +135,7 @@ def test_powers_are_right_to_a_few_units_of_the_last_place(dtype, m):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("m", [1.001, 1.5, 2, 10])
+@pytest.mark.parametrize("m", [1.001, 1.5, 1.7, 2, 10])
 def test_a_row_on_a_centre_or_out_of_reach_of_one_pulls_on_no_other(dtype, m):
     X = np.zeros((1, 1), dtype)
     centers = np.array([[0], [1e-9], [np.finfo(dtype).max / 2]])
