@@ -59,7 +59,7 @@ def _writes(folder: Path, data: Dataset) -> Iterator[list[Any]]:
     for store in ("labels", "memberships"):
         with Destination(str(out), True, []).claimed() as claim:
             variables = row_variables(store, parameters)
-            ours = best(lambda v=variables: write_rows(data, model, claim, v), 1)
+            ours = best(lambda v=variables: write_rows(data, model, claim, v), 3)
             bare = 0.0
             for variable in variables:
                 written = zarr.open_array(f"{claim.url}/{variable.name}", mode="r")
@@ -71,7 +71,7 @@ def _writes(folder: Path, data: Dataset) -> Iterator[list[Any]]:
                     config={"write_empty_chunks": True},
                 )
                 put = lambda rows, copy=copy, values=values: copy.__setitem__(rows, values[rows])  # noqa: E731
-                bare += best(lambda copy=copy, put=put: for_each_chunk(copy, put), 1)
+                bare += best(lambda copy=copy, put=put: for_each_chunk(copy, put), 3)
         out = folder / "again.zarr"
         one = best(lambda: one_pass(data), 3)
         yield [store, ours, bare, one, (ours - one) / bare]

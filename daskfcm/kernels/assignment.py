@@ -12,7 +12,14 @@ from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
 from daskfcm.kernels.quads import padded, store_run
 from daskfcm.kernels.rule import Rule
-from daskfcm.kernels.scrutiny import LABEL, N_SCRATCH_LINES, HardClusters, Scrutiny, scrutinise
+from daskfcm.kernels.scrutiny import (
+    LABEL,
+    N_PLACE_LINES,
+    N_SCRATCH_LINES,
+    HardClusters,
+    Scrutiny,
+    scrutinise,
+)
 from daskfcm.kernels.simd import Vector, full, lanes, load, store, where
 from daskfcm.kernels.tally import Tally, add_to_tally
 from daskfcm.kernels.tile import STRETCH, Rows, Tile, load_strip, vectors
@@ -65,7 +72,10 @@ def assign(
     hard = _hard_clusters(earlier, placed, frame)
     tile = Tile.empty(frame, n_clusters)
     scratch = vectors(1, N_SCRATCH_LINES, frame.dtype)
-    _assign(Rows.of(block, frame), frame, rule, placed, anchors, hard, tile, scratch, result)
+    places = np.empty((N_PLACE_LINES, lanes(frame.dtype)), np.uint32)
+    _assign(
+        Rows.of(block, frame), frame, rule, placed, anchors, hard, tile, scratch, places, result
+    )
     *per_row, tally, scrutiny = result
     return Assignment._make(
         [*(each[: len(block)] for each in per_row), tally.reordered(slice(n_features)), scrutiny]
@@ -92,6 +102,7 @@ def _assign(
     hard: HardClusters,
     tile: Tile,
     scratch: np.ndarray,
+    places: np.ndarray,
     result: Assignment,
 ) -> None:
     scrutinises = len(result.scrutiny.fuzzy_sizes) > 0
@@ -119,7 +130,9 @@ def _assign(
             store(scratch, 0, 0, stretch / stretch)
             _put_lines(tile.clusters, scratch[0, 0], result.memberships[start:])
         if scrutinises:
-            scrutinise(result.scrutiny, hard, tile, scratch, start, nearest * stretch, has_gaps)
+            scrutinise(
+                result.scrutiny, hard, tile, scratch, places, start, nearest * stretch, has_gaps
+            )
 
 
 @step

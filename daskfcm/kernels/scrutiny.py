@@ -8,7 +8,8 @@ import numpy as np
 from daskfcm.kernels.distances import squared_distances
 from daskfcm.kernels.jit import step
 from daskfcm.kernels.power import log2
-from daskfcm.kernels.simd import Vector, full, load, store, total, where
+from daskfcm.kernels.quads import store_run
+from daskfcm.kernels.simd import Vector, count_lanes, full, load, store, total, where
 from daskfcm.kernels.tile import STRETCH, WEIGHT, Tile
 
 AMBIGUITY_BINS = 50
@@ -18,7 +19,9 @@ _MOST_CLUSTERS_FOR_OVERLAP = 256  # it takes c² numbers
 # The entries of `Scrutiny.totals`.
 SQUARES, ENTROPY, MARGIN, SILHOUETTE = range(4)
 # The lines of the scratch strip.
-LABEL, _PAIR, _BIN, _SECOND, _NEAREST, N_SCRATCH_LINES = range(1, 7)
+LABEL, _SECOND, _NEAREST, N_SCRATCH_LINES = range(1, 5)
+# The lines of the scratch strip of whole numbers.
+_PAIR, _BIN, _COUNT, N_PLACE_LINES = range(4)
 
 
 class HardClusters(NamedTuple):
@@ -74,6 +77,7 @@ def scrutinise(
     hard: HardClusters,
     tile: Tile,
     scratch: np.ndarray,
+    places: np.ndarray,
     start: int,
     nearest: Vector,
     has_gaps: bool,
@@ -81,7 +85,7 @@ def scrutinise(
     """Add a strip whose cluster lines hold memberships, and whose labels are in `scratch`."""
     label, weight = load(scratch, 0, LABEL), load(tile.rows, 0, WEIGHT)
     n_clusters = len(found.fuzzy_sizes)
-    # Two loops, since the vectors of one would not fit in the registers.
+    # Several loops, since the vectors of one would not fit in the registers.
     first = second = runner_up = full(scratch, 0)
     for k in range(n_clusters):
         u = load(tile.clusters, 0, k)
@@ -89,6 +93,10 @@ def scrutinise(
         first = where(label == k, u, first)
         is_second = (label != k) & (u > second)
         second, runner_up = where(is_second, u, second), where(is_second, k, runner_up)
+    farthest_typical = full(scratch, 0)
+    for k in range(n_clusters):
+        found.sizes[k] += count_lanes(label == k)
+        farthest_typical = where(label == k, found.typical_distances[k, -1], farthest_typical)
     squares = entropy = full(scratch, 0)
     for k in range(n_clusters):
         u = load(tile.clusters, 0, k)
@@ -103,27 +111,25 @@ def scrutinise(
         found.totals[MARGIN] += total(margin)
         found.totals[SILHOUETTE] += total(where(margin > 0, margin * silhouettes, 0))
 
-    store(scratch, 0, _PAIR, label * n_clusters + runner_up)
-    store(scratch, 0, _BIN, where(first < 1, first * AMBIGUITY_BINS, AMBIGUITY_BINS - 1))
-    store(scratch, 0, _SECOND, weight * second)
-    store(scratch, 0, _NEAREST, nearest)
-    _count_rows(found, scratch[0], tile.rows[0, WEIGHT], start)
+    # Rows are counted one by one. Those that do not count add 0, which is quicker than a branch.
+    counts = (label > -1) & (weight > 0)
+    last_bin = AMBIGUITY_BINS - 1
+    store_run(places[_PAIR], 0, where(counts, label * n_clusters + runner_up, 0))
+    store_run(places[_BIN], 0, where(first < 1, where(counts, first, 0) * AMBIGUITY_BINS, last_bin))
+    store_run(places[_COUNT], 0, where(counts, full(label, 1), 0))
+    store(scratch, 0, _SECOND, where(counts, weight * second, 0))
+    overlap, has_overlap = found.overlap.flat, len(found.overlap) > 0
+    for i in range(scratch.shape[2]):
+        found.ambiguity[places[_BIN, i]] += places[_COUNT, i]
+        if has_overlap:
+            overlap[places[_PAIR, i]] += scratch[0, _SECOND, i]
 
-
-@step
-def _count_rows(found: Scrutiny, lines: np.ndarray, weights: np.ndarray, start: int) -> None:
-    overlap = found.overlap.flat
-    for i in range(len(weights)):
-        k = int(lines[LABEL, i])
-        if k < 0:
-            continue
-        found.sizes[k] += 1
-        if weights[i] > 0:
-            if len(found.overlap):
-                overlap[np.uint32(lines[_PAIR, i])] += lines[_SECOND, i]
-            found.ambiguity[np.uint32(lines[_BIN, i])] += 1
-            if lines[_NEAREST, i] < found.typical_distances[k, N_TYPICAL - 1]:
-                _insert_typical(found, k, lines[_NEAREST, i], start + i)
+    if count_lanes(counts & (nearest < farthest_typical)):
+        store(scratch, 0, _NEAREST, where(counts, nearest, math.inf))
+        for i in range(scratch.shape[2]):
+            k = max(int(scratch[0, LABEL, i]), 0)
+            if scratch[0, _NEAREST, i] < found.typical_distances[k, N_TYPICAL - 1]:
+                _insert_typical(found, k, scratch[0, _NEAREST, i], start + i)
 
 
 @step

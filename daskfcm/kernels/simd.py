@@ -148,12 +148,12 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def any_lane(typing: Any, condition: Any) -> Any:
+def count_lanes(typing: Any, condition: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(args[0], ir.IntType(condition.count))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
 
-    return types.boolean(condition), emit
+    return types.int64(condition), emit
 
 
 @intrinsic

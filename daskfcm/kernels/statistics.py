@@ -103,13 +103,15 @@ def _accumulate(
         else:
             _add_pulls(tile, strips, ones // QUAD, sums)
         n_lines = tile.features.shape[1] if tile_has_gaps else ones
-        _add_products(tile, strips, n_lines, sums, rows, first + 2 * strips * width)
+        _add_products(
+            tile, strips, n_lines, sums, rows, first + 2 * strips * width, len(frame.origin)
+        )
     return objective
 
 
 @step
 def _add_products(
-    tile: Tile, strips: int, n_lines: int, sums: np.ndarray, rows: Rows, ahead: int
+    tile: Tile, strips: int, n_lines: int, sums: np.ndarray, rows: Rows, ahead: int, n_features: int
 ) -> None:
     """Add cluster line k × feature line j over the tile's rows, for four k and four j at a time.
 
@@ -121,10 +123,10 @@ def _add_products(
             s0 = s1 = s2 = s3 = full(tile.features, 0)
             for strip in range(strips):
                 # Here, where they are spread out: the processor drops requests that come in bursts.
-                if k == 0:
+                if k == 0 and j < n_features:
                     look_ahead(rows, ahead + strip * width, j, tile)
                     look_ahead(rows, ahead + strip * width, j + 1, tile)
-                if k == last:
+                if k == last and j + 2 < n_features:
                     look_ahead(rows, ahead + strip * width, j + 2, tile)
                     look_ahead(rows, ahead + strip * width, j + 3, tile)
                 for quarter in range(QUAD):

@@ -13,7 +13,7 @@ from daskfcm.kernels.quads import QUAD, deinterleave, load_run, padded, transpos
 from daskfcm.kernels.simd import (
     CACHE_LINE,
     VECTOR_BYTES,
-    any_lane,
+    count_lanes,
     full,
     lanes,
     load,
@@ -115,13 +115,14 @@ def load_strip(rows: Rows, start: int, frame: Frame, tile: Tile, strip: int) -> 
         x = load(tile.features, strip, j)
         store(tile.features, strip, j, where(x == rows.nodata[j], math.nan, x))
 
-    probe = load(tile.rows, strip, WEIGHT)  # stays finite unless something is missing
+    probe = load(tile.rows, strip, WEIGHT)  # becomes NaN if anything is missing
     for j in range(n_features):
         look_ahead(rows, start + _STRIPS_AHEAD * tile.rows.shape[2], j, tile)
-        x = (load(tile.features, strip, j) - frame.origin[j]) * frame.scale[j]
-        store(tile.features, strip, j, x)
-        probe += x
-    if any_lane(probe - probe != 0):
+        x = load(tile.features, strip, j)
+        lack = x - x  # NaN for infinity too, which the frame can also make of a value that is there
+        store(tile.features, strip, j, (x - frame.origin[j]) * frame.scale[j] + lack)
+        probe += lack
+    if count_lanes(probe != probe):
         return _mark_gaps(tile, strip, n_features, frame.partial)
     for j in range(n_features if frame.partial else 0):
         store(tile.features, strip, presence_line(tile, j), 1)
@@ -142,7 +143,7 @@ def _mark_gaps(tile: Tile, strip: int, n_features: int, partial: bool) -> bool:
     present = full(tile.rows, 0)
     for j in range(n_features):
         x = load(tile.features, strip, j)
-        has_value = x - x == 0
+        has_value = x == x
         present = where(has_value, present + 1, present)
         store(tile.features, strip, j, where(has_value, x, 0))
         if partial:
@@ -154,7 +155,7 @@ def _mark_gaps(tile: Tile, strip: int, n_features: int, partial: bool) -> bool:
     store(tile.rows, strip, WEIGHT, where(stretch > 0, weight, 0))
     store(tile.rows, strip, PRESENT, present)
     store(tile.rows, strip, STRETCH, stretch)
-    return partial and any_lane(stretch > 1)
+    return partial and count_lanes(stretch > 1) > 0
 
 
 @step

@@ -21,6 +21,7 @@ from daskfcm.kernels.priorities import priorities_above
 from daskfcm.kernels.rule import Plain
 from daskfcm.kernels.statistics import statistics, statistics_and_errors
 from daskfcm.kernels.windows import with_window_means
+from daskfcm.variants.noise import NoiseRule
 
 ORDERS = {
     "C": lambda X: X,
@@ -118,6 +119,34 @@ def test_tally(case):
         for part, expected in zip(found.tally[1:], sums, strict=True):
             slack = case.error * weights.sum()
             assert_allclose(np.broadcast_to(part[k], expected.shape), expected, atol=slack)
+
+
+@given(cases())
+def test_scrutiny(case):
+    wanted = ["labels", "nearest", "memberships", "scrutiny"]
+    rows = assign(case.block, case.frame, Plain(float(case.m)), case.centers, wanted)
+    found, c, w = rows.scrutiny, len(case.centers), case.weights
+    labels, u = rows.labels[case.used], rows.memberships[case.used]
+    assert_array_equal(found.sizes, np.bincount(labels, minlength=c))
+    assert_allclose(found.fuzzy_sizes, w @ u, case.error, case.error)
+
+    own = np.arange(c) == labels[:, None]
+    bins = np.minimum(u[own] * 50, 49).astype(int)
+    assert_array_equal(found.ambiguity, np.bincount(bins[w > 0], minlength=50))
+    others, overlap = np.where(own, 0, u), np.zeros((c, c))
+    np.add.at(overlap, (labels, others.argmax(axis=1)), w * others.max(axis=1))
+    assert_allclose(found.overlap, overlap, case.error, case.error)
+    for k in range(c):
+        members = np.flatnonzero(case.used)[(labels == k) & (w > 0)]
+        typical = members[np.argsort(rows.nearest[members], kind="stable")][:5]
+        assert found.typical_rows[k].tolist() == [*typical, *[-1] * (5 - len(typical))]
+
+
+def test_a_value_that_overflows_in_the_frame_is_far_and_not_missing():
+    X = np.float32([[0.1], [-3.4e38], [np.inf]])
+    frame = Frame(np.float32([0]), np.float32([8]))
+    found = assign(Block(X), frame, NoiseRule(2.0, 1.0), np.zeros((1, 1)), ["labels"])
+    assert found.labels.tolist() == [0, -2, -1]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
