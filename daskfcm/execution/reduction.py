@@ -26,7 +26,17 @@ class Reduction(ABC, Generic[Summary]):
 
 
 def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:
-    return _fold(reduction, map(partial(patiently, reduction.summarise), chunks))
+    summaries = map(partial(patiently, reduction.summarise), chunks)
+    subtrees: list[Summary] = []  # one for each 1 in the binary count so far
+    for count, summary in enumerate(summaries, 1):
+        while count % 2 == 0:
+            summary = reduction.merge(subtrees.pop(), summary)
+            count //= 2
+        subtrees.append(summary)
+    summary = subtrees.pop()
+    while subtrees:
+        summary = reduction.merge(subtrees.pop(), summary)
+    return summary
 
 
 def merge_spans(reduction: Reduction[Summary], span: Span, done: Mapping[Span, Any]) -> Summary:
@@ -51,16 +61,3 @@ def halves(span: Span) -> tuple[Span, Span]:
     start, stop = span
     middle = start + (1 << (stop - start - 1).bit_length() - 1)
     return (start, middle), (middle, stop)
-
-
-def _fold(reduction: Reduction[Summary], summaries: Iterable[Summary]) -> Summary:
-    subtrees: list[Summary] = []  # one for each 1 in the binary count so far
-    for count, summary in enumerate(summaries, 1):
-        while count % 2 == 0:
-            summary = reduction.merge(subtrees.pop(), summary)
-            count //= 2
-        subtrees.append(summary)
-    summary = subtrees.pop()
-    while subtrees:
-        summary = reduction.merge(subtrees.pop(), summary)
-    return summary

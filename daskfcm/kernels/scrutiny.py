@@ -105,14 +105,14 @@ def scrutinise(
     found.totals[SQUARES] += total(where(weight > 0, weight * squares, 0))
     found.totals[ENTROPY] += total(where(weight > 0, weight * entropy, 0))
 
+    counts = (label > -1) & (weight > 0)
     if len(hard.variances):
-        margin = where((label > -1) & (weight > 0), weight * (first - second), 0)
+        margin = where(counts, weight * (first - second), 0)
         silhouettes = _silhouettes(hard, tile, label, has_gaps)
         found.totals[MARGIN] += total(margin)
         found.totals[SILHOUETTE] += total(where(margin > 0, margin * silhouettes, 0))
 
     # Rows are counted one by one. Those that do not count add 0, which is quicker than a branch.
-    counts = (label > -1) & (weight > 0)
     last_bin = AMBIGUITY_BINS - 1
     store_run(places[_PAIR], 0, where(counts, label * n_clusters + runner_up, 0))
     store_run(places[_BIN], 0, where(first < 1, where(counts, first, 0) * AMBIGUITY_BINS, last_bin))

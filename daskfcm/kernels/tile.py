@@ -82,10 +82,15 @@ class Tile(NamedTuple):
         strips = _TILE_BYTES // ((lines + padded(n_clusters)) * VECTOR_BYTES)
         strips = max(strips, _LEAST_TILE_ROWS // lanes(dtype)) if whole else 1
         clusters = padded(n_clusters)
-        shapes = [(strips, lines * (1 + frame.partial)), (strips, clusters), (strips, 3)]
-        memory = vectors(1, sum(math.prod(shape) for shape in shapes) + 2 * clusters, dtype)[0]
+        shapes = [
+            (strips, lines * (1 + frame.partial)),
+            (strips, clusters),
+            (strips, 3),
+            (2, clusters),
+        ]
+        memory = vectors(1, sum(map(math.prod, shapes)), dtype)[0]
         parts = []
-        for shape in (*shapes, (2, clusters)):
+        for shape in shapes:
             parts.append(memory[: math.prod(shape)].reshape(*shape, lanes(dtype)))
             memory = memory[math.prod(shape) :]
         return cls(*parts)

@@ -141,10 +141,9 @@ def _beats_plain_step(before: Point, after: Point) -> bool:
 
     The fall is taken from the gradients at both ends, since J itself is too noisy by now.
     """
-    steps = [plain_step(point) - point.centers for point in (before, after)]
-    slope = before.statistics.weights * steps[0] + after.statistics.weights * steps[1]
-    fall = dot(slope, after.centers - before.centers)
-    return fall > 2 * dot(before.statistics.weights * steps[0], steps[0])
+    gradient = half_gradient(before)
+    fall = dot(gradient + half_gradient(after), before.centers - after.centers)
+    return fall > 2 * dot(gradient, before.centers - plain_step(before))
 
 
 def _calibrated(sample: Sample, variant: FCM, point: Point) -> Sample:

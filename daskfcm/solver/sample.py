@@ -60,18 +60,17 @@ class Sample:
         return variant.completed(self._statistics(centers, variant))
 
     def _statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
-        """In pieces whose number depends on the work alone, so that the bits do too."""
-        ready, (n_rows, n_features) = variant.ready(centers), self.rows.shape
-        work = n_rows * (len(centers) + 4) * (n_features + 8) * self.rows.itemsize
-        count = min(1 << (work // _PIECE_WORK).bit_length() >> 1 or 1, _MOST_PIECES, n_rows)
-        pieces = (
-            [self._block]
-            if count <= 1
-            else [
-                self._block[n_rows * i // count : n_rows * (i + 1) // count] for i in range(count)
-            ]
-        )
+        ready, pieces = variant.ready(centers), self._pieces(len(centers))
         return reduce(add, shared_out(lambda rows: statistics(rows, self._frame, *ready), pieces))
+
+    def _pieces(self, n_clusters: int) -> list[Block]:
+        """Their number depends on the work alone, so that the bits of a sweep do too."""
+        n_rows, n_features = self.rows.shape
+        work = n_rows * (n_clusters + 4) * (n_features + 8) * self.rows.itemsize
+        if (most := work // _PIECE_WORK) < 2:
+            return [self._block]
+        count = min(1 << (most.bit_length() - 1), _MOST_PIECES, n_rows)
+        return [self._block[n_rows * i // count : n_rows * (i + 1) // count] for i in range(count)]
 
     def assign(self, centers: np.ndarray, *wanted: str, variant: FCM = HARD) -> Assignment:
         rule, positions, _ = variant.ready(centers)

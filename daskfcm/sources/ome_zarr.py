@@ -7,6 +7,7 @@ import zarr
 
 from daskfcm.sources.grid import NO_FEATURE_DIM, Grid
 from daskfcm.sources.layer import Layer
+from daskfcm.zarr_io import DirectArray
 
 
 def is_image(group: zarr.Group) -> bool:
@@ -39,7 +40,7 @@ def from_group(group: Any, url: str) -> Grid:
             units = {"unit": axis["unit"]} if "unit" in axis else {}
             coordinates.coords[axis["name"]] = (axis["name"], places, units)
 
-    layer = Layer(url, array, tuple(axis["name"] for axis in axes), array.chunks)
+    layer = Layer(url, DirectArray(array), tuple(axis["name"] for axis in axes), array.chunks)
     names = tuple(each.get("label") for each in metadata.get("omero", {}).get("channels", ()))
     are_usable = all(names) and len(set(names)) == len(names) == layer.sizes.get(channel)
     names = names if are_usable else ()

@@ -24,14 +24,12 @@ def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
 
 
 def _as_it_travels(layer: Layer, url: str) -> Layer:
-    path = layer.array.path if isinstance(layer.array, zarr.Array | DirectArray) else layer.name
-    opener = partial(zarr.open_array, url, path=path, mode="r")
+    is_direct = isinstance(layer.array, DirectArray)  # and otherwise xarray's
+    opener = partial(
+        zarr.open_array, url, path=layer.array.path if is_direct else layer.name, mode="r"
+    )
     if is_local(url):
-        return (
-            layer
-            if isinstance(layer.array, DirectArray)
-            else replace(layer, array=DirectArray(opener()))
-        )
+        return layer if is_direct else replace(layer, array=DirectArray(opener()))
     # An open remote array would be pickled with the credentials in fsspec's configuration.
     return replace(layer, array=ReopenedArray(Handle(opener), layer.array.shape, layer.array.dtype))
 
