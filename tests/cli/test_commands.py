@@ -84,7 +84,10 @@ def test_mistakes_get_a_message(daskfcm, arguments, message):
 
 
 def _started(daskfcm, *arguments):
+    # A shell's background job ignores Ctrl-C, and so would whatever it starts.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = daskfcm.start(*arguments, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
     while not (line := process.stderr.readline()).startswith("Runs on"):
         assert line, "it ended before it began"
     return process, psutil.Process(process.pid).children(recursive=True)
