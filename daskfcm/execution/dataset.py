@@ -9,10 +9,10 @@ from uuid import uuid4
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from daskfcm.block import Block
 from daskfcm.errors import DaskFCMError
+from daskfcm.execution.computed import Computed, Runs
 from daskfcm.execution.journal import Journal
-from daskfcm.execution.layout import Chunk, Layout, Place, Span
+from daskfcm.execution.layout import Layout, Span
 from daskfcm.execution.progress import Progress
 from daskfcm.execution.reduction import (
     Reduction,
@@ -28,9 +28,6 @@ from daskfcm.sources.base import Chunks, Graph, Source
 
 _MOST_HELD_PER_THREAD = 2**26
 _MOST_RESENDS = 10
-
-# For each span, an expression in terms of a graph for an iterable of its chunks.
-Runs = dict[Span, Any]
 
 
 def room_to_hold(threads: int, memory: int) -> int:
@@ -56,7 +53,9 @@ class Dataset:
         self.nbytes = sum(source.nbytes for source in sources)
         self.n_passes = 0
         self.is_in_pass = False
-        self._held = self._computed() or self._sent()
+        computed = sources[0].graph()
+        self._computed = computed and Computed(*computed, self.layout)
+        self._held = None if computed else self._sent()
 
     def reduce(self, reduction: Reduction[Summary], label: str) -> Summary:
         """Make one pass, or what the journal lacks of it."""
@@ -140,6 +139,8 @@ class Dataset:
         spans = [left for span in held or self._spans() for left in spans_left(span, done)]
         if all(span in held for span in spans):
             return graph, {span: held[span] for span in spans}
+        if self._computed:
+            return self._computed.runs(spans)
         layout = TaskRef(*self._layout_graph)
         runs = {s: held[s] if s in held else Task(None, Layout.read, layout, *s) for s in spans}
         return graph | self._layout_graph, runs
@@ -153,16 +154,6 @@ class Dataset:
     def _spans(self) -> list[Span]:
         threads, _ = self.runner.resources()
         return cut(len(self.layout), self.nbytes, threads, self.runner.tasks_per_thread)
-
-    def _computed(self) -> tuple[Graph, Runs] | None:
-        """The chunks of a source that Dask computes."""
-        if not (computed := self.sources[0].graph()):
-            return None
-        graph, keys = computed
-        return graph, {
-            (i, i + 1): Task(None, _as_run, self.layout.place(i), TaskRef(key))
-            for i, key in enumerate(keys)
-        }
 
     def _sent(self) -> tuple[Graph, Runs] | None:
         """The chunks of a source that only this process has, sent to the workers."""
@@ -199,7 +190,3 @@ def _merged(
     span: Span, parts: list[Span], reduction: Reduction[Summary], *summaries: Any
 ) -> Summary:
     return merge_spans(reduction, span, dict(zip(parts, summaries, strict=True)))
-
-
-def _as_run(place: Place, block: Block) -> Iterable[Chunk]:
-    return [Chunk(place, block)]
