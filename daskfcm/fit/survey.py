@@ -14,7 +14,7 @@ from daskfcm.fit.preparing import prepared
 from daskfcm.kernels.moments import Moments, moments
 from daskfcm.options import Parameters
 
-_MOST_SAMPLE_VALUES = 2**23
+_SAMPLE_VALUES = 2**23
 _FEW_VALUES = 2**15
 _MOST_DROPPED = 0.25
 
@@ -42,9 +42,14 @@ def survey(data: Dataset, parameters: Parameters) -> Survey:
 
 def sample_size(n_rows: int, n_features: int, n_clusters: int) -> int:
     """A larger sample costs more to iterate on, and saves passes. Wide rows bound it in bytes."""
-    usual = min(max(n_rows // 32, 8192 * n_clusters, 2**16), 2**18)
-    wanted = max(usual, 512 * n_clusters)
-    return max(min(wanted, _MOST_SAMPLE_VALUES // n_features), 8 * n_clusters)
+    enough = 512 * n_clusters
+    wanted = max(min(max(n_rows // 32, 16 * enough, 2**16), 2**18), enough)
+    if n_rows <= 2 * wanted:  # correcting so large a part would take longer than fitting the whole
+        wanted = max(wanted, n_rows)
+    most = _SAMPLE_VALUES // n_features
+    # With few rows for each cluster a sample is a poor guide, which costs tens of passes.
+    stretched = min(enough, n_rows // 16, 2 * most)
+    return max(min(wanted, most), stretched, 8 * n_clusters)
 
 
 @dataclass(frozen=True)

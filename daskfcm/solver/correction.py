@@ -28,7 +28,7 @@ from daskfcm.solver.sample import Sample
 
 _MEMORY = 4
 _MOST_FAILURES = 2
-_MOST_INNER_ITERATIONS = 30
+_MOST_INNER_ITERATIONS = 15
 _FALLBACK_MEMORY = 32
 _STIFFENING = 2
 

@@ -12,6 +12,7 @@ LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01, 1.005, 1.0
 _MERGED = 0.25
 # Just under the m at which they merge, centres are still pulled well off their clusters.
 _CLEARLY_APART = 0.75
+_STAGES = (6, 30, 1000)  # of iterations: well above a safe m, centres merge within a few
 
 
 def count_merged(sample: Sample, centers: np.ndarray, variant: FCM, least: float = _MERGED) -> int:
@@ -35,14 +36,20 @@ def _merged(sample: Sample, centers: np.ndarray, least: float) -> np.ndarray:
 
 def largest_safe_m(sample: Sample, seeds: np.ndarray, variant: FCM, below: float) -> float:
     """The first m of the ladder, under `below`, at which centres started at `seeds` stay apart."""
-    tolerance = sample.radius(seeds) / 1000
-    for m in (m for m in LADDER[:-1] if m < below):
-        centers = sample.converge(seeds, replace(variant, m=m), tolerance).centers
-        if not count_merged(
-            sample, centers, variant, _MERGED if m == LADDER[0] else _CLEARLY_APART
-        ):
-            return m
-    return LADDER[-1]
+    radius = sample.radius(seeds)
+
+    def stay_apart(m: float) -> bool:
+        trial, centers = replace(variant, m=m), seeds
+        for max_iter in _STAGES:
+            found = sample.converge(centers, trial, radius / 1000, max_iter, radius=radius)
+            centers = found.centers
+            if count_merged(sample, centers, trial, _MERGED if m == LADDER[0] else _CLEARLY_APART):
+                return False
+            if found.converged:
+                break
+        return True
+
+    return next((m for m in LADDER[:-1] if m < below and stay_apart(m)), LADDER[-1])
 
 
 def _nearest_neighbours(centers: np.ndarray) -> np.ndarray:

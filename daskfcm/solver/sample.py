@@ -1,8 +1,9 @@
 """Weighted rows in memory that stand for all the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from daskfcm.block import Block, rows_at
 from daskfcm.kernels.assignment import Assignment, assign
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.statistics import Statistics, statistics
+from daskfcm.kernels.tally import Tally
 from daskfcm.solver.alternation import Point, Solution, Stopping, alternate
 from daskfcm.solver.driving import drive
 from daskfcm.solver.fcm import FCM, HARD
@@ -19,6 +21,7 @@ from daskfcm.solver.threads import shared_out
 _MOST_ITERATIONS = 1000
 _PIECE_WORK = 2**25  # a few hundred microseconds: far more than handing it to a thread takes
 _MOST_PIECES = 16
+_MANY_CLUSTERS = 48  # from here on, adding a row to its own cluster beats weighing it for each
 
 
 class Sample:
@@ -28,6 +31,7 @@ class Sample:
         self.rows, self.weights, self.partial = rows, weights, partial
         self._frame = Frame.identity(rows.shape[1], rows.dtype, partial)
         self._block = Block(rows, weights)
+        self._last: tuple[np.ndarray, FCM, Statistics] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,11 +61,25 @@ class Sample:
         return 2 * float(np.finfo(self.rows.dtype).eps)
 
     def statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
-        return variant.completed(self._statistics(centers, variant))
+        """One step often starts where the last one ended, so the last answer is kept."""
+        if self._last is None or self._last[0] is not centers or self._last[1] is not variant:
+            self._last = centers, variant, variant.completed(self._statistics(centers, variant))
+        return self._last[2]
 
     def _statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
+        if variant is HARD and len(centers) >= _MANY_CLUSTERS and not self.partial:
+            tallies = (piece.tally for piece in self._assigned(centers, HARD, ["tally"]))
+            _, weights, offsets, squares = reduce(Tally.plus, tallies)
+            sums = offsets + weights * centers.astype(self.rows.dtype)
+            return Statistics(sums, weights, float(squares.sum()))
         ready, pieces = variant.ready(centers), self._pieces(len(centers))
         return reduce(add, shared_out(lambda rows: statistics(rows, self._frame, *ready), pieces))
+
+    def _assigned(
+        self, centers: np.ndarray, variant: FCM, wanted: Collection[str]
+    ) -> list[Assignment]:
+        (rule, positions, _), pieces = variant.ready(centers), self._pieces(len(centers))
+        return shared_out(lambda rows: assign(rows, self._frame, rule, positions, wanted), pieces)
 
     def _pieces(self, n_clusters: int) -> list[Block]:
         """Their number depends on the work alone, so that the bits of a sweep do too."""
@@ -73,8 +91,14 @@ class Sample:
         return [self._block[n_rows * i // count : n_rows * (i + 1) // count] for i in range(count)]
 
     def assign(self, centers: np.ndarray, *wanted: str, variant: FCM = HARD) -> Assignment:
-        rule, positions, _ = variant.ready(centers)
-        return assign(self._block, self._frame, rule, positions, wanted)
+        """The `wanted` results for each row."""
+        pieces = self._assigned(centers, variant, wanted)
+        if len(pieces) == 1:
+            return pieces[0]
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in wanted
+        }
+        return pieces[0]._replace(**joined)
 
     def errors(self, centers: np.ndarray, variant: FCM = HARD) -> np.ndarray:
         """Each row's d² to its nearest centre."""

@@ -72,7 +72,9 @@ def fuzzy_swaps(
 
 
 def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    best = sample.refine(kmeans_plus_plus(sample, n_clusters, rng), HARD)
+    # Seeding takes a sweep for each centre, and swaps mend what its fewer rows get wrong.
+    fewer = sample.coreset(search_size(n_clusters // 4), np.zeros((1, sample.rows.shape[1])), rng)
+    best = sample.refine(kmeans_plus_plus(fewer, n_clusters, rng), HARD)
     depth = min(max(3, int(n_clusters**0.5)), n_clusters - 1, len(sample) - n_clusters)
     while depth > 0:
         grown = sample.refine(add_centers(sample, best.centers, depth, _TRIALS, rng), HARD)

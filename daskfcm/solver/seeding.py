@@ -20,12 +20,12 @@ def add_centers(
     variant: FCM = HARD,
 ) -> np.ndarray:
     """Add `count` rows as centres, each the best of `trials` drawn with probability ∝ w·d²."""
-    errors = sample.errors(centers, variant)
+    errors = sample.errors(centers, variant).astype(sample.rows.dtype)
     added = []
     for _ in range(count):
         candidates = draw_rows(sample, sample.weights * errors, trials, rng)[:, : centers.shape[1]]
         distances = sample.assign(candidates, "distances", variant=variant).distances
-        reduced = np.minimum(distances, errors[:, None])
+        reduced = np.minimum(distances, errors[:, None], out=distances)
         best = np.einsum("i,ik->k", sample.weights, reduced).argmin()
         errors = reduced[:, best]
         added.append(candidates[best])

@@ -118,7 +118,7 @@ class Solver:
         better = fuzzy_swaps(rows, centers, variant, self.rng, patience)
         if better is None:
             return centers
-        better = self._converged_on_sample(variant, better)
+        better = self._roughly_converged(variant, better)
         old, new = (self.sample.statistics(each, variant).objective for each in (centers, better))
         return better if new < old * (1 - 1e-4) else centers
 
@@ -170,8 +170,12 @@ class Solver:
 
         starts: tuple[np.ndarray, ...] = (start,)
         if not is_plain:
-            best = self._converged_on_sample(variant, start)
+            best = self._roughly_converged(variant, start)
             best = self.improved(variant, best) if swaps else best
+            if self._is_whole:
+                radius = self.sample.radius(best, variant)
+                tolerance = self._tightened(radius) / 100
+                best = self.sample.converge(best, variant, tolerance, radius=radius).centers
             # Given centres compete, so that a sample that misleads cannot make them worse.
             starts = (best,) if self._given is None else (best, start)
         point = min((yield from self._scout(variant, starts)), key=lambda point: point.objective)
@@ -191,12 +195,10 @@ class Solver:
             self.sample = near + reply.remote
         return [Point(*pair) for pair in zip(starts, reply.statistics, strict=True)]
 
-    def _converged_on_sample(self, variant: FCM, centers: np.ndarray) -> np.ndarray:
+    def _roughly_converged(self, variant: FCM, centers: np.ndarray) -> np.ndarray:
+        """On the sample, whose own error is far larger than what is left."""
         radius = self.sample.radius(centers, variant)
-        tolerance = self._tightened(radius) / 100
-        if not self._is_whole:  # the sample's own error is far larger than this
-            tolerance = max(tolerance, radius / 10_000)
-        return self.sample.converge(centers, variant, tolerance, radius=radius).centers
+        return self.sample.converge(centers, variant, radius / 500, radius=radius).centers
 
     def _tightened(self, radius: float) -> float:
         """The tolerance, made tighter where wild values make the data's spread dwarf a cluster."""

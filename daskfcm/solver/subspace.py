@@ -68,10 +68,10 @@ class _Projected(Sample):
         centers[:, -1] = 0
         return centers
 
-    def statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
-        found = self._statistics(centers, variant)
+    def _statistics(self, centers: np.ndarray, variant: FCM) -> Statistics:
+        found = super()._statistics(centers, variant)
         found.sums[:, -1] = 0
-        return variant.completed(found)
+        return found
 
 
 def principal_directions(

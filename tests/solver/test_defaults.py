@@ -6,7 +6,7 @@ import oracle
 import pytest
 from numpy.testing import assert_allclose
 from real_data import rows_of
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import normalized_mutual_info_score as nmi
@@ -15,7 +15,7 @@ from daskfcm import DaskFCMError, DaskFCMWarning, FuzzyCMeans
 from daskfcm.solver.alternation import Point, Stopping, alternate
 from daskfcm.solver.correction import Correction
 from daskfcm.solver.driving import drive
-from daskfcm.solver.fcm import FCM
+from daskfcm.solver.fcm import FCM, HARD
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.seeding import add_centers
 from daskfcm.solver.subspace import Subspace
@@ -106,6 +106,21 @@ def test_a_subspace_has_the_objective_of_the_whole_space(variant):
     found = space.rows.refine(add_centers(space.rows, space.enter(centers), 1, 2, rng), variant)
     whole = rows.statistics(space.leave(found.centers), variant)
     assert found.objective == pytest.approx(whole.objective, rel=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n_clusters", [5, 70])
+def test_a_sample_in_pieces_gives_the_hard_clusters(n_clusters, dtype):
+    X = oracle.blobs(60_000, 30, 9, std=3, dtype=dtype)[0]
+    weights = np.random.default_rng(0).random(len(X))
+    centers, sample = X[:n_clusters].astype(float) + 0.1, Sample(X, weights)
+    distances = cdist(X, centers, "sqeuclidean")
+    labels = sample.assign(centers, "labels").labels
+    assert_allclose(distances[np.arange(len(X)), labels], distances.min(axis=1), rtol=1e-5)
+    pulls, found = np.eye(n_clusters)[labels].T * weights, sample.statistics(centers, HARD)
+    assert_allclose(found.weights[:, 0], pulls.sum(axis=1), rtol=1e-5)
+    assert_allclose(found.sums / found.weights, pulls @ X / found.weights, atol=1e-4)
+    assert found.objective == pytest.approx(weights @ distances.min(axis=1), rel=1e-5)
 
 
 def test_a_rare_group_is_found_among_many_features():
