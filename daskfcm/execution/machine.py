@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -42,12 +40,3 @@ def _numbers(group: Path, *names: str) -> list[int]:
     """The numbers in these files. "No limit" is written as "max" or -1, and is passed over."""
     files = (group / name for name in names if os.access(group / name, os.R_OK))
     return [int(word) for file in files for word in file.read_text().split() if word.isdigit()]
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse chunks' memory, where it would hand it back and fault it in again.
-
-    It raises its thresholds to the size of the largest block that was freed, up to 32 MiB.
-    """
-    np.empty(31 * 2**20, np.uint8)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from daskfcm.execution.allocator import reusing_memory
 from daskfcm.execution.layout import Chunk, Span
 from daskfcm.urls import patiently
 
@@ -26,7 +27,7 @@ class Reduction(ABC, Generic[Summary]):
 
 
 def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:
-    summaries = map(partial(patiently, reduction.summarise), chunks)
+    summaries = map(partial(patiently, reduction.summarise), reusing_memory(chunks))
     subtrees: list[Summary] = []  # one for each 1 in the binary count so far
     for count, summary in enumerate(summaries, 1):
         while count % 2 == 0:

@@ -15,7 +15,7 @@ from dask.task_spec import DataNode
 from dask.typing import Key
 
 from daskfcm.errors import DaskFCMError
-from daskfcm.execution.machine import cpu_count, keep_freed_memory, memory_size
+from daskfcm.execution.machine import cpu_count, memory_size
 from daskfcm.sources.base import Graph
 
 if TYPE_CHECKING:
@@ -68,7 +68,6 @@ class Threads(Runner):
 
     def __init__(self, count: int | None = None) -> None:
         self._count = count or dask.config.get("num_workers", None) or cpu_count()
-        keep_freed_memory()
 
     def __str__(self) -> str:
         return f"{self._count} thread{'s' * (self._count > 1)} in this process"

@@ -1,0 +1,56 @@
+"""Having glibc reuse chunks' memory. Handing it back and faulting it in again doubles a pass."""
+
+import ctypes
+import platform
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC_DEFAULT = 2**17
+
+
+class _Thresholds(NamedTuple):
+    trim: int  # how much free memory the heap keeps
+    mmap: int  # from this size on, a block bypasses the heap
+
+
+_ROOMY = _Thresholds(2**26, 2**25)  # the most that glibc would come to by itself
+
+
+def reusing_memory(chunks: Iterable[Item]) -> Iterator[Item]:
+    """The same chunks. After them, thresholds that the process was started with hold again.
+
+    Dask starts its workers with low ones, which other work on them may depend on.
+    """
+    try:
+        _set(_ROOMY)
+        for chunk in chunks:
+            yield chunk
+            _set(_ROOMY)  # another thread's task may have ended
+    finally:
+        _set(_at_start())
+
+
+def _set(thresholds: _Thresholds) -> None:
+    if glibc := _glibc():
+        glibc.mallopt(_M_TRIM_THRESHOLD, thresholds.trim)
+        glibc.mallopt(_M_MMAP_THRESHOLD, thresholds.mmap)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.PyDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+@cache
+def _at_start() -> _Thresholds:
+    import psutil
+
+    # Not os.environ, which a LocalCluster changes in the process that starts it too.
+    environment = psutil.Process().environ()
+    given = [environment.get(f"MALLOC_{name}_THRESHOLD_", "") for name in ("TRIM", "MMAP")]
+    sizes = (int(each) if each.isdecimal() else _GLIBC_DEFAULT for each in given)
+    return _Thresholds(*sizes) if any(given) else _ROOMY
