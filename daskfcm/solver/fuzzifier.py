@@ -12,7 +12,7 @@ LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01, 1.005, 1.0
 _MERGED = 0.25
 # Just under the m at which they merge, centres are still pulled well off their clusters.
 _CLEARLY_APART = 0.75
-_STAGES = (6, 30, 1000)  # of iterations: well above a safe m, centres merge within a few
+_FEW_ITERATIONS = 12  # enough for centres to merge, if m is far too large
 
 
 def count_merged(sample: Sample, centers: np.ndarray, variant: FCM, least: float = _MERGED) -> int:
@@ -39,15 +39,14 @@ def largest_safe_m(sample: Sample, seeds: np.ndarray, variant: FCM, below: float
     radius = sample.radius(seeds)
 
     def stay_apart(m: float) -> bool:
-        trial, centers = replace(variant, m=m), seeds
-        for max_iter in _STAGES:
-            found = sample.converge(centers, trial, radius / 1000, max_iter, radius=radius)
-            centers = found.centers
-            if count_merged(sample, centers, trial, _MERGED if m == LADDER[0] else _CLEARLY_APART):
+        trial = replace(variant, m=m)
+        found = sample.converge(seeds, trial, radius / 1000, _FEW_ITERATIONS, radius=radius)
+        if not found.converged:
+            if count_merged(sample, found.centers, trial):
                 return False
-            if found.converged:
-                break
-        return True
+            found = sample.converge(found.centers, trial, radius / 1000, radius=radius)
+        least = _MERGED if m == LADDER[0] else _CLEARLY_APART
+        return not count_merged(sample, found.centers, trial, least)
 
     return next((m for m in LADDER[:-1] if m < below and stay_apart(m)), LADDER[-1])
 

@@ -23,6 +23,7 @@ from daskfcm.solver.subspace import Subspace
 
 _PATIENCE = 4  # failed swaps before the search ends
 _MOST_RADII = 100
+_POLISHING = 40  # iterations
 _GAIN_PER_PASS = {"auto": 1000, "plain": 3}  # at best, how much smaller the next step is
 
 
@@ -172,10 +173,7 @@ class Solver:
         if not is_plain:
             best = self._roughly_converged(variant, start)
             best = self.improved(variant, best) if swaps else best
-            if self._is_whole:
-                radius = self.sample.radius(best, variant)
-                tolerance = self._tightened(radius) / 100
-                best = self.sample.converge(best, variant, tolerance, radius=radius).centers
+            best = self._converged(variant, best) if self._is_whole else best
             # Given centres compete, so that a sample that misleads cannot make them worse.
             starts = (best,) if self._given is None else (best, start)
         point = min((yield from self._scout(variant, starts)), key=lambda point: point.objective)
@@ -199,6 +197,13 @@ class Solver:
         """On the sample, whose own error is far larger than what is left."""
         radius = self.sample.radius(centers, variant)
         return self.sample.converge(centers, variant, radius / 500, radius=radius).centers
+
+    def _converged(self, variant: FCM, centers: np.ndarray) -> np.ndarray:
+        """On a sample that has every row: well within the tolerance, if that comes cheaply."""
+        radius = self.sample.radius(centers, variant)
+        tolerance = self._tightened(radius)
+        found = self.sample.converge(centers, variant, tolerance / 100, _POLISHING, radius=radius)
+        return self.sample.converge(found.centers, variant, tolerance / 2, radius=radius).centers
 
     def _tightened(self, radius: float) -> float:
         """The tolerance, made tighter where wild values make the data's spread dwarf a cluster."""
