@@ -7,7 +7,7 @@ import numpy as np
 from daskfcm.block import Block
 from daskfcm.fit.model import Model
 from daskfcm.solver.sample import Sample
-from daskfcm.solver.subspace import principal_directions
+from daskfcm.solver.subspace import principal_directions, serial_blas
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,11 @@ def preview(model: Model, rows: np.ndarray) -> Preview:
     found = model.assign(Block(rows), ["labels", "memberships"])
     scaled = np.nan_to_num((rows[:, : len(model.mean)] - model.mean) / model.scale)
     plane = np.eye(len(model.mean), 2)
-    if len(model.mean) > 2:
-        # Noise rows would turn the picture towards themselves.
-        kept = scaled[found.labels >= 0] if (found.labels >= 0).any() else scaled
-        sample = Sample(kept, np.ones(len(kept)))
-        plane = principal_directions(sample, 2, np.random.default_rng(0))[0][:, ::-1]
     centers = (model.centers - model.mean) / model.scale
-    return Preview(scaled @ plane, found.labels, found.memberships.max(axis=1), centers @ plane)
+    with serial_blas():
+        if len(model.mean) > 2:
+            # Noise rows would turn the picture towards themselves.
+            kept = scaled[found.labels >= 0] if (found.labels >= 0).any() else scaled
+            sample = Sample(kept, np.ones(len(kept)))
+            plane = principal_directions(sample, 2, np.random.default_rng(0))[0][:, ::-1]
+        return Preview(scaled @ plane, found.labels, found.memberships.max(axis=1), centers @ plane)
