@@ -1,16 +1,16 @@
 """A result's summary on standard output."""
 
 import json
-import math
 import shutil
 import textwrap
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
 
 from daskfcm.errors import listing
-from daskfcm.store.schema import VARIANT_CONSTANTS
+from daskfcm.store.facts import center_format, model_facts, remarks, variant_fact
 
 _MOST_CLUSTERS_SHOWN = 40
 _LONGEST_NAME = 20
@@ -30,42 +30,31 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         click.echo(json.dumps(summary, indent=2))
         return
     width = max(shutil.get_terminal_size((100, 24)).columns, 60)
-    for line in (*_facts(summary), "", *_clusters(summary, width), *_candidates(summary)):
+    facts = (f"{name:11}{text}" for name, text in _facts(summary))
+    for line in (*facts, "", *_clusters(summary, width), *_candidates(summary)):
         click.echo(line)
-    for kind, key in (("Warning", "warnings"), ("Note", "advice")):
-        for text in summary[key] if key == "warnings" or not summary["predicted_with"] else ():
-            click.echo(
-                "\n" + textwrap.fill(f"{kind}: {text}", min(width, 100), break_on_hyphens=False)
-            )
+    for kind, text in remarks(summary):
+        click.echo("\n" + textwrap.fill(f"{kind}: {text}", min(width, 100), break_on_hyphens=False))
 
 
-def _facts(summary: dict[str, Any]) -> Iterator[str]:
-    yield f"Result     {summary['result']}"
+def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    is_fit = not summary["predicted_with"]
+    yield "Result", summary["result"]
     for index, note in enumerate(summary["notes"]):
-        yield f"{'' if index else 'Input':11}{note}"
+        yield "" if index else "Input", note
     if groups := summary["groups"]:
-        yield f"Groups     {listing(groups)}"
+        yield "Groups", listing(groups)
     noise = f" ({summary['n_noise']:,} of them noise)" if summary["variant"] == "noise" else ""
-    yield f"Rows       {summary['n_used']:,} used{noise}, {summary['n_left_out']:,} left out"
+    yield "Rows", f"{summary['n_used']:,} used{noise}, {summary['n_left_out']:,} left out"
     if summary["variant"] != "fcm":
-        constants = (
-            f"{name} = {summary[name]:.6g}" for name in VARIANT_CONSTANTS if name in summary
-        )
-        yield f"Variant    {', '.join([summary['variant'], *constants])}"
-    if summary["predicted_with"]:
-        yield f"Model      {summary['predicted_with']}, m = {summary['m']:g}"
-    else:
-        state = "converged" if summary["converged"] else "NOT converged"
-        if summary["choice"]:
-            yield f"Clusters   {len(summary['sizes'])} ({summary['choice']})"
-        yield f"m          {summary['m']:g} ({summary['m_reason']})"
-        yield f"Fit        {state} after {summary['n_passes']} passes over the data"
-        yield f"Objective  {summary['objective']:.9g}"
-        shown = list(_INDICES.items())[:3]
-        yield "Validity   " + ", ".join(
-            f"{label} {_index(summary['indices'][name])}" for name, label in shown
-        )
-    yield f"Time       {summary['seconds']:.1f} s"
+        yield variant_fact(summary)
+    if is_fit and summary["choice"]:
+        yield "Clusters", f"{len(summary['sizes'])} ({summary['choice']})"
+    yield from model_facts(summary)
+    if is_fit:
+        shown = (f"{label} {_index(summary['indices'][name])}" for name, label in _INDICES.items())
+        yield "Validity", ", ".join(islice(shown, 3))
+    yield "Time", f"{summary['seconds']:.1f} s"
 
 
 def _clusters(summary: dict[str, Any], width: int) -> Iterator[str]:
@@ -78,7 +67,8 @@ def _clusters(summary: dict[str, Any], width: int) -> Iterator[str]:
     ]
     n_fixed = len(columns)
     for name, values in zip(summary["features"], zip(*centers, strict=True), strict=True):
-        column = [_heading(name), *_numbers(values)]
+        how = center_format(values, digits=4)
+        column = [_heading(name), *(format(value, how) for value in values)]
         if sum(max(map(len, each)) + 2 for each in (*columns, column)) > width + 2:
             break
         columns.append(column)
@@ -99,20 +89,20 @@ def _candidates(summary: dict[str, Any]) -> Iterator[str]:
         ["clusters", *(str(row["n_clusters"]) for row in rows)],
         *([label, *(_index(row[name]) for row in rows)] for name, label in _INDICES.items()),
     ]
-    remarks = ["", *(_remark(row, len(summary["sizes"])) for row in rows)]
+    marks = ["", *(_remark(row, len(summary["sizes"])) for row in rows)]
     yield ""
-    for line, remark in zip(_aligned(columns), remarks, strict=True):
+    for line, remark in zip(_aligned(columns), marks, strict=True):
         yield f"{line}  {remark}".rstrip()
     yield f"For another N: daskfcm predict {summary['result']}/candidates/N INPUT -o OUT"
 
 
 def _remark(row: dict[str, Any], chosen: int) -> str:
-    remarks = {
+    marks = {
         "chosen": row["n_clusters"] == chosen,
         "centres merged": row["merged"],
         "not converged": not row["converged"],
     }
-    return ", ".join(filter(remarks.get, remarks))
+    return ", ".join(filter(marks.get, marks))
 
 
 def _index(value: float | None) -> str:
@@ -128,13 +118,3 @@ def _aligned(columns: list[list[str]]) -> Iterator[str]:
 def _heading(name: str) -> str:
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-def _numbers(values: tuple[float, ...]) -> list[str]:
-    """One feature's centres, with the decimals that it takes to tell them apart."""
-    largest = max(map(abs, values))
-    span = max(max(values) - min(values), largest * 1e-6) or 1
-    decimals = max(3 - math.floor(math.log10(span)), 0)
-    if decimals > 8 or largest >= 1e10:
-        return [f"{value:.4e}" for value in values]
-    return [f"{value:z.{decimals}f}" for value in values]

@@ -1,6 +1,5 @@
 """A page's words and numbers."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ from daskfcm.errors import listing
 from daskfcm.report.quality import INDICES
 from daskfcm.report.result import Result
 from daskfcm.report.style import cluster_colors, shortened
-from daskfcm.store.schema import VARIANT_CONSTANTS
+from daskfcm.store import facts as words
 from daskfcm.urls import redacted
 
 _MOST_CLUSTERS = 300
@@ -32,9 +31,7 @@ def headlines(result: Result) -> dict[str, str]:
 
 
 def remarks(result: Result) -> list[tuple[str, str]]:
-    advice = [] if result.attrs["predicted_with"] else result.attrs["advice"]
-    kinds = {"Warning": result.attrs["warnings"], "Note": advice}
-    return [(kind, redacted(text)) for kind, texts in kinds.items() for text in texts]
+    return [(kind, redacted(text)) for kind, text in words.remarks(result.attrs)]
 
 
 def facts(result: Result) -> list[tuple[str, str]]:
@@ -44,7 +41,7 @@ def facts(result: Result) -> list[tuple[str, str]]:
 def cluster_table(result: Result) -> dict[str, Any]:
     shown, colors = result.largest(_MOST_CLUSTERS), cluster_colors(result.n_clusters)
     centers, spread = result.centers[:, :_MOST_FEATURES], result.profile("spread")
-    formats = [_format(column) for column in centers.T]
+    formats = [words.center_format(column, digits=3, grouping=",") for column in centers.T]
     return {
         "features": [shortened(name, 60) for name in result.features[:_MOST_FEATURES]],
         "rows": [
@@ -77,17 +74,11 @@ def _facts(attrs: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "", note
     if attrs["groups"]:
         yield "Scenes", listing(attrs["groups"])
-    constants = (f"{name} = {attrs[name]:.6g}" for name in VARIANT_CONSTANTS if name in attrs)
-    yield "Variant", ", ".join([attrs["variant"], *constants])
+    yield words.variant_fact(attrs)
     if scaled := attrs["parameters"]["standardize"]:
         yield "Standardised", "each row" if scaled == "rows" else "each feature"
-    if attrs["predicted_with"]:
-        yield "Model", f"{attrs['predicted_with']}, m = {attrs['m']:g}"
-    else:
-        state = "converged" if attrs["converged"] else "NOT converged"
-        yield "m", f"{attrs['m']:g} ({attrs['m_reason']})"
-        yield "Fit", f"{state} after {attrs['n_passes']} passes over the data"
-        yield "Objective", f"{attrs['objective']:.9g}"
+    yield from words.model_facts(attrs)
+    if not attrs["predicted_with"]:
         for name, index in INDICES.items():
             if (value := attrs["indices"].get(name)) is not None:
                 yield index.title, f"{value:.4g} ({index.better} is better)"
@@ -100,11 +91,3 @@ def _neighbours(result: Result, cluster: int) -> list[int]:
         return []
     overlap = result.profile("overlap")[cluster]
     return [int(other) for other in np.argsort(-overlap)[:2] if overlap[other] >= _LEAST_OVERLAP]
-
-
-def _format(centers: np.ndarray) -> str:
-    """For one feature: three digits of the range of its centres."""
-    largest = np.abs(centers).max()
-    span = np.ptp(centers) if np.ptp(centers) > largest * 1e-9 else largest or 1
-    decimals = max(2 - math.floor(math.log10(span)), 0)
-    return ".3e" if decimals > 8 or largest >= 1e10 else f"z,.{decimals}f"
