@@ -16,6 +16,7 @@ from daskfcm.execution.layout import Layout, Span
 from daskfcm.execution.progress import Progress
 from daskfcm.execution.reduction import (
     Reduction,
+    Storing,
     Summary,
     halves,
     merge_spans,
@@ -65,6 +66,8 @@ class Dataset:
         done = self.journal.begin(self.layout.chunks, reduction) if self.journal else {}
         for resends in range(_MOST_RESENDS + 1):
             try:
+                if done and isinstance(reduction, Storing):
+                    done = self._intact(reduction, done)
                 if any(spans_left(whole, done)):
                     self._complete(reduction, done, label)
                 break
@@ -95,6 +98,22 @@ class Dataset:
         other = Dataset(self.sources, self.runner, self.progress, chunks, self.journal)
         other.journals_tasks = self.journals_tasks
         return other
+
+    def _intact(self, reduction: Storing[Any], done: dict[Span, Any]) -> dict[Span, Any]:
+        """After a power failure, the journal may vouch for rows that never reached the disk."""
+        token, layout = uuid4().hex, TaskRef(*self._layout_graph)
+        work = DataNode(f"reduction-{token}", reduction)
+        spans: dict[Key, Span] = {(f"check-{token}", *span): span for span in done}
+        checks = {key: Task(key, _is_intact, work.ref(), layout, s) for key, s in spans.items()}
+        verdicts: dict[Key, bool] = {}
+
+        def finished(key: Key, verdict: bool) -> None:
+            verdicts[key] = verdict
+            self.progress.poll()
+
+        graph = self._layout_graph | {work.key: work} | checks
+        self.runner.compute(Work(graph, list(checks), [], []), finished)
+        return {span: done[span] for key, span in spans.items() if verdicts[key]}
 
     def _complete(self, reduction: Reduction[Any], done: dict[Span, Any], label: str) -> None:
         """Add the summaries that `done` lacks."""
@@ -173,6 +192,10 @@ class Dataset:
             f"Workers keep dying on {where}, which usually means that they run out of memory. "
             "Raise the memory limit, or store the input in smaller chunks."
         )
+
+
+def _is_intact(reduction: Storing[Any], layout: Layout, span: Span) -> bool:
+    return all(reduction.is_intact(layout.place(number)) for number in range(*span))
 
 
 def _merges(span: Span, leaves: dict[Span, Task], work: DataNode, token: str) -> list[Task]:

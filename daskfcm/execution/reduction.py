@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from daskfcm.execution.allocator import reusing_memory
-from daskfcm.execution.layout import Chunk, Span
+from daskfcm.execution.layout import Chunk, Place, Span
 from daskfcm.urls import patiently
 
 Summary = TypeVar("Summary")
@@ -24,6 +24,14 @@ class Reduction(ABC, Generic[Summary]):
 
     def merge(self, first: Any, second: Any) -> Summary:
         return first + second
+
+
+class Storing(Reduction[Summary]):
+    """Work that also stores something for each chunk."""
+
+    @abstractmethod
+    def is_intact(self, place: Place) -> bool:
+        """Whether all that an earlier run stored for this chunk is still there."""
 
 
 def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:

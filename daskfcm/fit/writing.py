@@ -11,15 +11,16 @@ import numpy as np
 
 from daskfcm.errors import blaming
 from daskfcm.execution.dataset import Dataset
-from daskfcm.execution.layout import Chunk
-from daskfcm.execution.reduction import Reduction
+from daskfcm.execution.layout import Chunk, Place
+from daskfcm.execution.reduction import Storing
 from daskfcm.fit.model import Model
 from daskfcm.fit.preparing import prepared
 from daskfcm.fit.profile import Profile, profile_fields
 from daskfcm.sources.base import Region, Source
 from daskfcm.store.destination import Claim
 from daskfcm.store.schema import ROOT_NAMES, RowVariable
-from daskfcm.store.writer import Tiling, create_arrays
+from daskfcm.store.writer import Tiling, create_arrays, is_stored
+from daskfcm.urls import is_local
 from daskfcm.zarr_io import DirectArray
 
 
@@ -61,7 +62,7 @@ class _Part:
 
 
 @dataclass(frozen=True)
-class _Writing(Reduction[Profile]):
+class _Writing(Storing[Profile]):
     claim: Claim
     variables: Sequence[RowVariable]
     parts: list[_Part]
@@ -76,6 +77,11 @@ class _Writing(Reduction[Profile]):
         return (
             replace(profile, tally=profile.tally.reordered(part.order)) if part.order else profile
         )
+
+    def is_intact(self, place: Place) -> bool:
+        """An object store has a chunk safe by the time that it confirms it."""
+        arrays = self.parts[place.part].arrays.values()
+        return not is_local(self.claim.url) or all(is_stored(x, place.region) for x in arrays)
 
     def _write(self, chunk: Chunk, within: Region, region: Region) -> Profile:
         part = self.parts[chunk.place.part]

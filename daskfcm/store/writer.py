@@ -105,10 +105,24 @@ def create_arrays(
             # Floats hardly compress, so they get the fastest level that still shrinks runs of NaN.
             compressors=ZstdCodec(level=-5 if variable.dtype == "float32" else 1, checksum=True),
             attributes={"long_name": variable.meaning, **variable.attrs, **_links(source)},
-            config={"write_empty_chunks": True},
         )
         for variable in variables
     }
+
+
+def is_stored(direct: DirectArray, region: Region) -> bool:
+    """Whether each of the region's chunks is there and passes its checksum."""
+    array, sizes = direct.array, direct.array.chunks
+    spans = zip(region, sizes, strict=False)
+    numbers = [range(span.start // size, -(-span.stop // size)) for span, size in spans]
+    for index in product(*numbers, *[[0]] * (array.ndim - len(region))):
+        if not sync((array.store_path / array.metadata.encode_chunk_key(index)).exists()):
+            return False  # Zarr would read it as the fill value
+        try:
+            direct[tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, sizes, strict=True))]
+        except (RuntimeError, ValueError):
+            return False
+    return True
 
 
 def _links(source: Source) -> dict[str, str]:
@@ -157,6 +171,6 @@ def _array(url: str, **settings: Any) -> DirectArray:
     def create() -> zarr.Array:
         store = zarr_store(url)
         sync(store.delete(METADATA))
-        return zarr.create_array(store, **settings)
+        return zarr.create_array(store, **settings, config={"write_empty_chunks": True})
 
     return DirectArray(patiently(create))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 import zarr
 from harness import (
@@ -108,6 +109,35 @@ def test_other_kinds_of_job_continue_too(run, changes):
         attempt(stopping, solver="auto", **changes)
     assert attempt(Watching(), solver="auto", **changes).labels == []
     attempt(Watching(), solver="auto", output="unbroken.zarr", **changes)
+    assert essence("out.zarr") == essence("unbroken.zarr")
+
+
+@pytest.mark.parametrize("name", ["labels", "memberships", "id"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        Path.unlink,
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:-9]),
+        lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    ],
+    ids=["lost", "empty", "cut short", "zeros"],
+)
+def test_rows_that_never_reached_the_disk_are_written_again(run, monkeypatch, name, damage):
+    table = pd.DataFrame(oracle.blobs(600_000, 2, 3)[0], columns=["a", "b"])
+    table.assign(id=table.index).to_parquet("X.parquet", row_group_size=100_000)
+    job = {"input": "X.parquet", "id": ["id"], "solver": "auto"}
+    attempt(Watching(), **job, output="unbroken.zarr")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("daskfcm.job.running.finish", lambda *_: interrupt())
+        attempt(Watching(), **job)
+    first, *_, last = sorted(
+        path for path in Path("out.zarr", name, "c").rglob("*") if path.is_file()
+    )
+    written = first.stat().st_mtime_ns
+    damage(last)
+    assert attempt(Watching(), **job).labels == ["Writing"]
+    assert first.stat().st_mtime_ns == written
     assert essence("out.zarr") == essence("unbroken.zarr")
 
 
