@@ -10,7 +10,7 @@ from daskfcm.block import Block
 from daskfcm.kernels.distances import Centers
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
-from daskfcm.kernels.quads import padded, store_run
+from daskfcm.kernels.quads import padded
 from daskfcm.kernels.rule import Rule
 from daskfcm.kernels.scrutiny import (
     LABEL,
@@ -20,7 +20,7 @@ from daskfcm.kernels.scrutiny import (
     Scrutiny,
     scrutinise,
 )
-from daskfcm.kernels.simd import Vector, full, lanes, load, store, where
+from daskfcm.kernels.simd import Vector, full, lanes, load, store, store_run, where
 from daskfcm.kernels.tally import Tally, add_to_tally
 from daskfcm.kernels.tile import STRETCH, Rows, Tile, load_strip, vectors
 

@@ -8,8 +8,7 @@ import numpy as np
 from daskfcm.kernels.distances import squared_distances
 from daskfcm.kernels.jit import step
 from daskfcm.kernels.power import log2
-from daskfcm.kernels.quads import store_run
-from daskfcm.kernels.simd import Vector, count_lanes, full, load, store, total, where
+from daskfcm.kernels.simd import Vector, count_lanes, full, load, store, store_run, total, where
 from daskfcm.kernels.tile import STRETCH, WEIGHT, Tile
 
 AMBIGUITY_BINS = 50

@@ -52,6 +52,30 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Emit these vectors as one."""
+    while len(parts) > 1:
+        order = range(2 * parts[0].type.count)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, first, second, order) for first, second in pairs]
+    return parts[0]
+
+
+def converted(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+    target = context.get_value_type(vector)
+    if isinstance(kind, types.Integer):
+        return (builder.sitofp if kind.signed else builder.uitofp)(value, target)
+    if kind == vector.dtype:
+        return value
+    widens = kind.bitwidth < vector.dtype.bitwidth
+    return (builder.fpext if widens else builder.fptrunc)(value, target)
+
+
+def add_at(builder: Any, pointer: Any, value: Any) -> None:
+    summed = builder.fadd(builder.load(pointer, align=1), value, flags=["contract"])
+    builder.store(summed, pointer, align=1)
+
+
 def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
     """Emit a pointer to `count` elements of a contiguous array, from `index` on."""
     # Vectors unroll a loop enough. Unrolling it further would only spill registers.
@@ -104,6 +128,31 @@ def store(typing: Any, array: Any, strip: Any, line: Any, value: Any) -> Any:
         builder.store(_broadcast(context, builder, args[3], value, vector), pointer, align=1)
 
     return types.void(array, types.intp, types.intp, value), emit
+
+
+@intrinsic
+def load_run(typing: Any, flat: Any, start: Any, like: Any) -> Any:
+    """A strip's worth of consecutive numbers of any type, in the precision of `like`."""
+    vector = VectorType(like.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, flat, args[0], [args[1]], vector.count)
+        return converted(context, builder, builder.load(pointer, align=1), flat.dtype, vector)
+
+    return vector(flat, types.intp, like), emit
+
+
+@intrinsic
+def store_run(typing: Any, flat: Any, start: Any, vector: Any) -> Any:
+    """flat[start:] = the vector, which is in flat's precision or holds whole numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, value = address(context, builder, flat, args[0], [args[1]], vector.count), args[2]
+        if isinstance(flat.dtype, types.Integer):
+            value = builder.fptosi(value, pointer.type.pointee)
+        builder.store(value, pointer, align=1)
+
+    return types.void(flat, types.intp, vector), emit
 
 
 @intrinsic

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskfcm.kernels.fours import add_four, load_across, load_four
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.quads import QUAD, add_four, load_across, load_four
+from daskfcm.kernels.quads import QUAD
 from daskfcm.kernels.tile import WEIGHT, Tile, presence_line
 
 _FEATURES_AT_ONCE = 32  # whose lines stay in the nearest cache

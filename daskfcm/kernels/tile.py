@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from daskfcm.block import Block, float_type
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.quads import QUAD, deinterleave, load_run, padded, transpose_quad
+from daskfcm.kernels.quads import QUAD, padded
 from daskfcm.kernels.simd import (
     CACHE_LINE,
     VECTOR_BYTES,
@@ -17,10 +17,12 @@ from daskfcm.kernels.simd import (
     full,
     lanes,
     load,
+    load_run,
     prefetch,
     store,
     where,
 )
+from daskfcm.kernels.transposing import deinterleave, transpose_quad
 
 # Fixed, because the size of a tile decides the order of additions and so the last bits.
 _TILE_BYTES = 32 * 1024

@@ -6,8 +6,7 @@ import numpy as np
 
 from daskfcm.block import Block, float_type
 from daskfcm.kernels.jit import kernel
-from daskfcm.kernels.quads import load_run, store_run
-from daskfcm.kernels.simd import full, lanes, where
+from daskfcm.kernels.simd import full, lanes, load_run, store_run, where
 
 
 def with_window_means(
