@@ -44,6 +44,7 @@ def write_geotiff(result: xr.Dataset, what: str, path: str) -> None:
             nodata=np.iinfo(dtype).max if is_whole else np.nan,
             compress="deflate",
             zlevel=1,
+            num_threads="all_cpus",
             interleave="band",
             photometric="palette" if is_whole and count == 1 else "minisblack",
             **layout,

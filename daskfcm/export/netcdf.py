@@ -28,5 +28,7 @@ def write_netcdf(result: xr.Dataset, what: str, path: str) -> None:
 
 
 def _encoding(array: xr.DataArray) -> dict[str, Any]:
-    typed = {"_FillValue": -1} if array.dtype.kind == "i" else {"dtype": "float32"}
-    return typed | {"zlib": True, "complevel": 1, "chunksizes": array.data.chunksize}
+    if array.dtype.kind == "i":
+        return {"_FillValue": -1, "zlib": True, "complevel": 1, "chunksizes": array.data.chunksize}
+    # zlib would take ten times as long, and save a tenth.
+    return {"dtype": "float32", "chunksizes": array.data.chunksize}
