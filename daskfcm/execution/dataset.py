@@ -10,6 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from daskfcm.errors import DaskFCMError
+from daskfcm.execution.cache import Cache
 from daskfcm.execution.computed import Computed, Runs
 from daskfcm.execution.journal import Journal
 from daskfcm.execution.layout import Layout, Span
@@ -46,9 +47,10 @@ class Dataset:
         progress: Progress | None = None,
         chunks: Sequence[Chunks] | None = None,
         journal: Journal | None = None,
+        cache: Cache | None = None,
     ) -> None:
         self.sources, self.runner, self.progress = sources, runner, progress or Progress()
-        self.layout, self.journal = Layout(sources, chunks), journal
+        self.layout, self.journal = Layout(sources, chunks, cache), journal
         self.journals_tasks = False  # rather than whole passes; for small summaries only
         self.n_rows = sum(source.n_rows for source in sources)
         self.nbytes = sum(source.nbytes for source in sources)

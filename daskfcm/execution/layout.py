@@ -4,6 +4,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from math import prod
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from daskfcm.block import Block
 from daskfcm.errors import DaskFCMError, blaming
+from daskfcm.execution.cache import Cache
 from daskfcm.sources.base import Chunks, Region, Source
 from daskfcm.urls import is_local, patiently
 
@@ -49,8 +51,13 @@ class Chunk:
 
 
 class Layout:
-    def __init__(self, sources: Sequence[Source], chunks: Sequence[Chunks] | None = None) -> None:
-        self.sources = sources
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        chunks: Sequence[Chunks] | None = None,
+        cache: Cache | None = None,
+    ) -> None:
+        self.sources, self._cache = sources, cache
         self.chunks = list(chunks or (source.chunks for source in sources))
         self._edges = [[np.cumsum([0, *lengths]) for lengths in part] for part in self.chunks]
         self._firsts = [0, *accumulate(prod(map(len, part)) for part in self.chunks)]
@@ -73,8 +80,9 @@ class Layout:
             place = self.place(number)
             source = self.sources[place.part]
             _require_visible(source)
+            read = partial(patiently, source.read, place.region)
             with blaming(f"Cannot read {self.describe(number)}"):
-                block = patiently(source.read, place.region)
+                block = self._cache.block(number, read) if self._cache else read()
             yield Chunk(place, block)
 
     def describe(self, number: int) -> str:

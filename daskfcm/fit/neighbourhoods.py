@@ -35,7 +35,8 @@ class Neighbourhoods(Source):
         self._grid, self._reach = grid, reach
         for name in _SHARED:
             setattr(self, name, getattr(grid, name))
-        self.dtype, self.residence = float_type(grid.dtype), grid.residence
+        self.dtype = float_type(grid.dtype)
+        self.residence, self.is_costly = grid.residence, grid.is_costly
 
     def read(self, region: Region) -> Block:
         outer = self._widened(region)

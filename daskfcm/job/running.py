@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -63,7 +64,8 @@ def fit_into(destination: Destination, job: Job, progress: Progress) -> None:
     started = time.perf_counter()
     with destination.staging() as scratch:
         work = opened(job, scratch)
-        _run(work, destination, lambda data: fit(data, work.parameters), progress, started)
+        fitting = partial(fit, parameters=work.parameters)
+        _run(work, destination, fitting, progress, started, scratch=scratch)
 
 
 def opened(job: Job, scratch: Scratch) -> Workload:
@@ -93,7 +95,9 @@ def _run(
     progress: Progress,
     started: float,
     model: str | None = None,
+    scratch: Scratch | None = None,
 ) -> None:
+    """`scratch` is given if the input will be read more than once."""
     sources, config = work.sources, work.cluster
     for source in sources:
         require_free_names(source)
@@ -120,7 +124,8 @@ def _run(
         # The cluster stops first, so that no worker writes to an output that is being cleared away.
         with connect(config, needs, progress) as runner:
             progress.say(f"Runs on {runner}")
-            data = Dataset(sources, runner, progress, journal=journal)
+            cache = work.cache(scratch, runner) if scratch else None
+            data = Dataset(sources, runner, progress, journal=journal, cache=cache)
             try:
                 fitted = get_fit(data)
             except DaskFCMError:

@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from math import prod
 
 from daskfcm.block import float_type
+from daskfcm.execution.cache import Cache
 from daskfcm.execution.clusters import LARGE_INPUT_BYTES
 from daskfcm.execution.config import ClusterConfig
+from daskfcm.execution.dataset import room_to_hold
 from daskfcm.execution.needs import Needs
+from daskfcm.execution.runners import Runner
 from daskfcm.fit.neighbourhoods import copies
 from daskfcm.fit.preparing import scales_rows
 from daskfcm.fit.survey import sample_size
 from daskfcm.job.files import cluster_config
 from daskfcm.job.schema import Prediction
 from daskfcm.options import Parameters
-from daskfcm.sources.base import Source
+from daskfcm.sources.base import Scratch, Source
 from daskfcm.store.schema import RowVariable, row_variables
 from daskfcm.store.writer import Tiling
+from daskfcm.urls import is_local
 
+_WEIGHT_BYTES = 8
 # Fitted to the peaks that tests/job/test_plan.py measures.
 _LIBRARY_BYTES = 330 * 10**6  # Python, the libraries, the compiler, and what malloc keeps
 _CHUNK_COPIES = 4  # compressed, decoded, reordered, and the chunk before it
@@ -63,6 +68,18 @@ class Workload:
         is_read = all(source.residence == "storage" for source in self.sources)
         per_thread = max(map(self._bytes_per_thread, self.sources))
         return Needs(_LIBRARY_BYTES, per_thread, self.input_bytes if is_read else 0)
+
+    def cache(self, scratch: Scratch, runner: Runner) -> Cache | None:
+        """For costly or remote files that are too large to hold, beside a local output."""
+        if (
+            not any(each.is_costly or not all(map(is_local, each.files)) for each in self.sources)
+            or self.input_bytes <= room_to_hold(*runner.resources())
+            or not is_local(self.job.output)
+        ):
+            return None
+        nbytes = self.input_bytes * copies(self.sources[0]) + self.n_rows * _WEIGHT_BYTES
+        is_on_this_machine = self.cluster.type in ("threads", "local")
+        return Cache.within(scratch, nbytes, self.output_bytes, is_on_this_machine)
 
     def _bytes_per_thread(self, source: Source) -> int:
         """The more of what the fit's passes take, and what writing takes."""

@@ -42,6 +42,7 @@ class Source(ABC):
     staged: tuple[str, ...] = ()  # copies in scratch folders, which every worker must see too
     id_types: Mapping[str, np.dtype] = {}  # the columns that identify a row; `object` is text
     residence: Residence = "storage"  # "mapped": the system's page cache does the caching
+    is_costly: bool = False  # whether its format can be far slower to read than a plain copy
     notes: tuple[str, ...] = ()  # choices made for the user, to be shown in the summary
 
     @property

@@ -27,6 +27,7 @@ class Layer:
     attrs: Mapping[str, Any] = field(default_factory=dict)  # CF: _FillValue, scale_factor, …
     residence: Residence = "storage"
     is_auxiliary: bool = False  # such as quality flags: a feature only if asked for
+    is_costly: bool = False  # to decode, as zlib and JPEG 2000 are
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -56,9 +56,11 @@ def _hierarchical(url: str, selection: Selection) -> Grid:
         grid = from_dataset(dataset, url)
     own = {f"{group}/{layer.name}".lstrip("/"): layer for layer in grid.layers}
     own = {
-        path: replace(layer, name=path, array=layers[path].array, residence="storage")
+        path: replace(
+            layer, name=path, array=plain.array, residence="storage", is_costly=plain.is_costly
+        )
         for path, layer in own.items()
-        if path in layers
+        if (plain := layers.get(path))
     }
     elsewhere = [path for path in named if path.rpartition("/")[0] != group]
     others = [replace(layers[path], is_auxiliary=True) for path in elsewhere]
@@ -71,7 +73,7 @@ def _plain_layer(url: str, path: str, array: Any) -> Layer:
     attrs = {key: np.squeeze(array.attrs[key])[()] for key in keys if key in array.attrs}
     labels = tuple(dim.label for dim in array.dims) if array.shape else ()
     dims = labels if all(labels) else default_dims(len(labels))
-    return Layer(path, values, dims, array.chunks, attrs)
+    return Layer(path, values, dims, array.chunks, attrs, is_costly=bool(array.compression))
 
 
 def _open_hdf5(url: str, path: str) -> Any:

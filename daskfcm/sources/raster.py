@@ -39,7 +39,9 @@ def open_grid(url: str, selection: Selection, scratch: Scratch) -> Grid:
         def layer(bands: Sequence[int], attrs: dict[str, Any], of_validity: bool = False) -> Layer:
             dtype = np.dtype("uint8" if of_validity else raster.dtypes[bands[0] - 1])
             array = _Bands(handle, tuple(bands), (len(bands), *shape), dtype, method, of_validity)
-            return Layer(url, array, _DIMS, (len(bands), *raster.block_shapes[0]), attrs)
+            stored = (len(bands), *raster.block_shapes[0])
+            is_plain = raster.driver == "GTiff" and raster.compression is None
+            return Layer(url, array, _DIMS, stored, attrs, is_costly=not is_plain)
 
         is_described = len(set(raster.descriptions) - {None}) == raster.count
         names = raster.descriptions if is_described else counted("band", raster.count)

@@ -74,6 +74,7 @@ class GridSource(Source):
         self.features, self.has_feature_names = stack.features, stack.has_feature_names
         self.dtype = np.result_type(*(layer.dtype for layer in stack.layers))
         self.residence = stack.layers[0].residence
+        self.is_costly = any(layer.is_costly for layer in stack.layers)
         width = sum(layer.width(self.dims) for layer in stack.layers)
         self.chunks = plan_chunks(
             tuple(stack.sizes.values()),

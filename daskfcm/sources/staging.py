@@ -34,7 +34,7 @@ def staged_layer(layer: Layer, scratch: Scratch, step: int = 256) -> Layer:
     slabs = (layer.fetch({first: slice(at, at + step)}) for at in range(0, shape[0], step))
     url = staged_file((slab.astype(layer.array.dtype).tobytes() for slab in slabs), scratch)
     array = RawArray(url, shape, np.dtype(layer.array.dtype))
-    return replace(layer, array=array, stored=None, residence=array.residence)
+    return replace(layer, array=array, stored=None, residence=array.residence, is_costly=False)
 
 
 def in_row_order(stack: Stack, scratch: Scratch) -> Stack:

@@ -1,0 +1,65 @@
+"""Decoded chunks on disk, so that a format that is slow to read is read only once."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from daskfcm.block import Block
+from daskfcm.execution.machine import memory_size
+from daskfcm.sources.base import Scratch
+
+# One thread's bytes a second, under which a copy is quicker.
+_SLOW_BESIDE_PAGE_CACHE = 300e6
+_SLOW_BESIDE_DISK = 50e6
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: str
+    slow: float
+
+    @classmethod
+    def within(
+        cls, scratch: Scratch, nbytes: int, reserved: int, is_on_this_machine: bool
+    ) -> "Cache | None":
+        """One for `nbytes`, if that is under half of the room that is not `reserved`."""
+        folder = scratch()
+        if 2 * nbytes > shutil.disk_usage(folder).free - reserved:
+            return None
+        stays_in_memory = is_on_this_machine and 2 * nbytes < memory_size()
+        return cls(folder, _SLOW_BESIDE_PAGE_CACHE if stays_in_memory else _SLOW_BESIDE_DISK)
+
+    def block(self, number: int, read: Callable[[], Block]) -> Block:
+        """The copy is exact, so which chunks get one has no effect on a result."""
+        path = Path(self.folder, str(number))
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            values, weights, nodata = (np.load(file) for _ in range(3))
+            return Block(values, weights if len(weights) else None, nodata[()])
+        started = time.perf_counter()
+        block = read()
+        if block.values.nbytes < self.slow * (time.perf_counter() - started):
+            _keep(block, path)
+        return block
+
+
+def _keep(block: Block, path: Path) -> None:
+    draft = path.with_suffix(f".{uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            for array in (
+                block.values,
+                () if block.weights is None else block.weights,
+                block.nodata,
+            ):
+                np.save(file, array, allow_pickle=False)
+        os.replace(draft, path)
+    except OSError:  # a full disk, say, which only costs another read
+        with suppress(OSError):
+            draft.unlink()
