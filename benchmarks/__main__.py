@@ -5,7 +5,7 @@ import importlib
 import os
 
 SECTIONS = ("passes", "shapes", "variants", "defaults", "fits", "peers", "storage", "huge")
-SECTIONS += ("formats", "scaling", "interfaces")
+SECTIONS += ("formats", "inputs", "scaling", "interfaces")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -39,8 +39,10 @@ def main() -> None:
         shapes.append((4_000_000, d, c, round(rng.uniform(0.5, 4), 1), dtype))
     shapes.append((40_000_000, 6, 8, 3.5, "f4"))
     shapes += [(4_000_000, 4, 32, 2.0, "f4", 8), (4_000_000, 16, 16, 2.0, "f4", 8)]
+    shapes.append((200_000, 16, 1000, 1.0, "f4"))
     photo = load_sample_image("china.jpg").reshape(-1, 3).astype("f4")
-    real = [("a photograph", photo, 16), ("Fashion-MNIST", fashion()[0], 10)]
+    real = [("a photograph", photo, c) for c in (16, 256)]
+    real += [("Fashion-MNIST", fashion()[0], c) for c in (10, 100)]
     rows = chain(starmap(_blobs, shapes), starmap(_row, real))
     header = [
         "data",
