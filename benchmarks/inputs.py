@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -30,7 +31,8 @@ def _plain_client() -> Iterator[None]:
 def _fit_seconds(stored: zarr.Array) -> list[float]:
     FuzzyCMeans().fit(stored[:100_000])  # which compiles
     lazy = da.from_zarr(stored)
-    return [best(lambda X=X: FuzzyCMeans().fit(X), 2) for X in (stored, lazy, lazy.persist())]
+    seconds = [best(partial(FuzzyCMeans().fit, X), 2) for X in (stored, lazy)]
+    return [*seconds, best(partial(FuzzyCMeans().fit, lazy.persist()), 2)]
 
 
 def _arrays(folder: Path) -> Iterator[list[Any]]:

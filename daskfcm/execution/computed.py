@@ -67,7 +67,7 @@ class Computed:
         graph, runs = dict(self._graph), {}
         for start, stop in (part for span in spans for part in self._parts(span)):
             if stop - start == 1:
-                block = TaskRef(self._keys[start])
+                block = graph.pop(self._keys[start])  # the steps below it may run side by side
                 runs[start, stop] = Task(None, _lone, self._places[start], block)
                 continue
             recipes, inputs = self._recipes[start:stop], list(self._recipes[start].inputs)

@@ -1,8 +1,7 @@
 """Sources and a runner together: the data as something that passes can be made over."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -14,12 +13,12 @@ from daskfcm.execution.cache import Cache
 from daskfcm.execution.computed import Computed, Runs
 from daskfcm.execution.journal import Journal
 from daskfcm.execution.layout import Layout, Span
+from daskfcm.execution.merging import merge_tasks
 from daskfcm.execution.progress import Progress
 from daskfcm.execution.reduction import (
     Reduction,
     Storing,
     Summary,
-    halves,
     merge_spans,
     reduce_chunks,
     spans_left,
@@ -129,7 +128,7 @@ class Dataset:
         nodes = [*leaves.values()]
         wanted = watched = {task.key: span for span, task in leaves.items()}
         if not (self.journals_tasks or done):
-            nodes += _merges((0, n_chunks), leaves, work, token)
+            nodes += merge_tasks((0, n_chunks), leaves, work, token)
             wanted = {nodes[-1].key: (0, n_chunks)}
         elif self.journal and self.runner.is_remote:
             self.journal.record({})  # workers may write on after a failure: keep their folder
@@ -198,20 +197,3 @@ class Dataset:
 
 def _is_intact(reduction: Storing[Any], layout: Layout, span: Span) -> bool:
     return all(reduction.is_intact(layout.place(number)) for number in range(*span))
-
-
-def _merges(span: Span, leaves: dict[Span, Task], work: DataNode, token: str) -> list[Task]:
-    """The tasks that merge the leaves' summaries, four at a time. The last gives the whole."""
-    if span in leaves:
-        return []
-    parts = [part for half in halves(span) for part in ([half] if half in leaves else halves(half))]
-    below = {part: _merges(part, leaves, work, token) for part in parts}
-    refs = [(tasks[-1] if tasks else leaves[part]).ref() for part, tasks in below.items()]
-    merge = Task((f"merge-{token}", *span), partial(_merged, span, parts), work.ref(), *refs)
-    return [*chain(*below.values()), merge]
-
-
-def _merged(
-    span: Span, parts: list[Span], reduction: Reduction[Summary], *summaries: Any
-) -> Summary:
-    return merge_spans(reduction, span, dict(zip(parts, summaries, strict=True)))
