@@ -18,7 +18,7 @@ def _blobs(n: int, d: int, c: int, std: float, dtype: str, groups: int = 0) -> l
 
 def _row(name: str, X: np.ndarray, c: int) -> list[Any]:
     n, d = X.shape
-    FuzzyCMeans(c).fit(X[:2000])  # which compiles
+    FuzzyCMeans(2).fit(X[:2000])  # which compiles
     ours = [timed(lambda s=s: FuzzyCMeans(c, random_state=s).fit(X)) for s in range(3)]
     theirs = [timed(lambda s=s: KMeans(c, random_state=s).fit(X)) for s in range(3)]
     (mine, model), (hard, _) = (sorted(runs, key=lambda run: run[0])[1] for runs in (ours, theirs))
