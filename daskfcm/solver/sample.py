@@ -52,6 +52,11 @@ class Sample:
         """The rows with each gap set to the frame's origin, so that they can serve as centres."""
         return np.nan_to_num(self.rows) if self.partial else self.rows
 
+    @property
+    def origin(self) -> np.ndarray:
+        """The frame's origin, as a lone centre."""
+        return np.zeros((1, self.rows.shape[1]))
+
     def as_centers(self, index: np.ndarray) -> np.ndarray:
         return self.filled[index].astype(float)
 

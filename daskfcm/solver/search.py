@@ -73,7 +73,7 @@ def fuzzy_swaps(
 
 def _breathe(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     # Seeding takes a sweep for each centre, and swaps mend what its fewer rows get wrong.
-    fewer = sample.coreset(search_size(n_clusters // 4), np.zeros((1, sample.rows.shape[1])), rng)
+    fewer = sample.coreset(search_size(n_clusters // 4), sample.origin, rng)
     best = sample.refine(kmeans_plus_plus(fewer, n_clusters, rng), HARD)
     depth = min(max(3, int(n_clusters**0.5)), n_clusters - 1, len(sample) - n_clusters)
     while depth > 0:
@@ -105,6 +105,6 @@ def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np
 
 
 def _cluster_means(sample: Sample, labels: np.ndarray) -> np.ndarray:
-    origin = np.zeros((1, sample.rows.shape[1]))
+    origin = sample.origin
     members = (sample[labels == label] for label in np.unique(labels))
     return np.vstack([plain_step(Point(origin, rows.statistics(origin, HARD))) for rows in members])

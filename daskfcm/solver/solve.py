@@ -157,8 +157,7 @@ class Solver:
     def search_rows(self) -> Sample:
         """A few thousand rows, enough to tell a good optimum from a poor one."""
         rows = self._variant.seeding_rows(self.sample, self._n_clusters, self.rng)
-        origin = np.zeros((1, rows.rows.shape[1]))
-        return rows.coreset(search_size(self._n_clusters), origin, self.rng)
+        return rows.coreset(search_size(self._n_clusters), rows.origin, self.rng)
 
     @cached_property
     def _seeds(self) -> np.ndarray:
