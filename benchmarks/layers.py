@@ -19,8 +19,10 @@ CASES = [("earth", 32), ("flights", 8), ("flights", 30), ("patches", 16), ("patc
 CASES += [("fashion", 10), ("fashion", 100), ("tokens", 100)]
 
 
-def _only_l_bfgs(rows: Any, variant: Any, tolerance: float, start: Any) -> QuasiNewton:
-    return QuasiNewton(rows.radius(start.centers, variant))
+def _only_l_bfgs(
+    rows: Any, variant: Any, tolerance: float, radius: float, start: Any
+) -> QuasiNewton:
+    return QuasiNewton(radius)
 
 
 def _unbounded(self: Any, point: Any, error: Any, curvature: Any, reach: float, tol: float) -> Any:

@@ -27,8 +27,7 @@ from daskfcm.fit.validity import Totals, validity_indices
 from daskfcm.kernels.tally import Tally
 from daskfcm.solver.constants import LADDER
 from daskfcm.solver.fuzzifier import count_merged
-from daskfcm.solver.method import Solution, updated_centers
-from daskfcm.solver.quasi_newton import longest
+from daskfcm.solver.method import Solution
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.search import search_size
 from daskfcm.solver.solver import Solver
@@ -183,7 +182,7 @@ class _Candidate:
                 advice_on_data(self._source, found, problem.frame, problem.sample, outliers)
             ),
             outliers=outliers,
-            precision=longest(updated_centers(solution) - solution.centers) / problem.spread,
+            precision=float(solution.step_lengths.max()) / problem.spread,
             totals=Totals(objective, weights, found.moments.total_weight),
             history=tuple(value * unit**2 - problem.excess for value in solution.history),
         )

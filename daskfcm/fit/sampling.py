@@ -19,9 +19,12 @@ def sample_size(n_rows: int, values_per_row: int, n_clusters: int) -> int:
     """A larger sample costs more to iterate on, and saves passes. Wide rows bound it in bytes."""
     enough = 512 * n_clusters
     wanted = max(min(max(n_rows // 32, 16 * enough, 2**16), 2**18), enough)
-    if n_rows <= 2 * wanted:  # correcting so large a part would take longer than fitting the whole
-        wanted = max(wanted, n_rows)
     most = _SAMPLE_VALUES // values_per_row
+    # Correcting a large part of the rows takes longer than fitting the whole, or a smaller part.
+    if n_rows <= min(2 * wanted, most):
+        wanted = max(wanted, n_rows)
+    else:
+        wanted = min(wanted, max(n_rows // 4, enough))
     # With few rows for each cluster a sample is a poor guide, which costs tens of passes.
     stretched = min(enough, n_rows // 16, 2 * most)
     return max(min(wanted, most), stretched, 8 * n_clusters)

@@ -1,6 +1,5 @@
 """What the solver does with rows besides a pass. `kernels.sparse` has each for sparse rows."""
 
-from typing import Any
 
 import numpy as np
 
@@ -24,19 +23,6 @@ def along(rows: np.ndarray, direction: np.ndarray) -> np.ndarray:
 def differ(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Whether each row differs from its fellow."""
     return np.any((rows != others) & ~(np.isnan(rows) & np.isnan(others)), axis=1)
-
-
-@in_any_form
-def centred(rows: np.ndarray, mean: np.ndarray) -> Any:
-    """The rows less the mean, as something to multiply by."""
-    return rows - mean
-
-
-@in_any_form
-def outside(rows: np.ndarray, basis: np.ndarray) -> Any:
-    """The rows less their parts in an orthonormal basis, as something to multiply by."""
-    parts = (rows @ basis) @ basis.T
-    return np.subtract(rows, parts, out=parts)
 
 
 @in_any_form

@@ -11,6 +11,7 @@ import numba
 import platformdirs
 from filelock import FileLock, Timeout
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.types import unliteral
 from numba.extending import overload
 
 from daskfcm import plugins
@@ -22,9 +23,13 @@ _SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function into the kernels that call it, so that vectors stay in registers."""
-    return numba.njit(
+    dispatcher = numba.njit(
         **_SETTINGS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
     )(function)
+    # Numba would compile it again for each constant, such as strip 0. Inlining folds those anyway.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
+    return dispatcher
 
 
 def replaceable(default: Callable[..., Any]) -> Callable[..., Any]:

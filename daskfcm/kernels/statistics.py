@@ -6,6 +6,7 @@ import numpy as np
 
 from daskfcm.block import Block
 from daskfcm.kernels.distances import Centers
+from daskfcm.kernels.few_pulls import FewPulls, add_listed, list_pulls
 from daskfcm.kernels.forms import in_any_form
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
@@ -15,6 +16,7 @@ from daskfcm.kernels.simd.vectors import Vector, full, lanes, load, store, total
 from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, load_strip, look_ahead, vectors
 
 _CLUSTERS_IN_CACHE = 256  # whose lines stay in the second cache while all features pass them
+_TILES_PER_TRIAL = 16  # once a tile's pulls were too many to list
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,9 @@ def weighted_sums(
     n_clusters, ones = len(centers), centers.shape[1] + n_moments
     tile = Tile.empty(frame, n_clusters, n_summed=ones + 1, whole=True)
     blocks = np.zeros((tile.features.shape[1] // GROUP, padded(n_clusters) // GROUP, GROUP**2))
-    objective = _accumulate(
-        Rows.of(block, frame), frame, rule, Centers.of(centers, frame), ones, tile, blocks, errors
-    )
+    rows, placed = Rows.of(block, frame), Centers.of(centers, frame)
+    few = FewPulls.empty(tile, n_clusters, ones, getattr(rule, "m", 2))
+    objective = _accumulate(rows, frame, rule, placed, ones, tile, blocks, few, errors)
     sums = blocks.reshape(len(blocks), -1, GROUP)[:, :n_clusters].swapaxes(0, 1)
     sums = sums.reshape(n_clusters, -1)
     weights = (
@@ -60,7 +62,11 @@ def weighted_sums(
     )
     if frame.partial:
         weights = weights + sums[:, sums.shape[1] // 2 :][:, :ones]
-    return Statistics(sums[:, :ones], weights, objective), errors.reshape(-1)[: len(block)]
+    sums = sums[:, :ones]
+    if few.weights.any():
+        sums += few.sums[:, :ones]
+        weights = weights + few.weights
+    return Statistics(sums, weights, objective), errors.reshape(-1)[: len(block)]
 
 
 @kernel
@@ -72,11 +78,12 @@ def _accumulate(
     ones: int,
     tile: Tile,
     sums: np.ndarray,
+    few: FewPulls,
     errors: np.ndarray,
 ) -> float:
     """`sums` is feature groups × cluster groups × 16. Line `ones` is set to 1, so its sum is W."""
     most_strips, _, width = tile.rows.shape
-    objective = 0.0
+    objective, n_seen, next_trial = 0.0, 0, 0 if len(few.rows) else rows.size
     for first in range(0, rows.size, most_strips * width):
         strips = min(most_strips, (rows.size - first + width - 1) // width)
         tile_objective = full(tile.rows, 0)
@@ -93,6 +100,12 @@ def _accumulate(
                 store(errors, first // width + strip, 0, error)
 
         objective += total(tile_objective)
+        if first >= next_trial and not tile_has_gaps:
+            n_seen += strips * width
+            if list_pulls(few, tile, strips, n_seen):
+                add_listed(few, tile, strips, ones)
+                continue
+            next_trial = first + _TILES_PER_TRIAL * strips * width
         if tile_has_gaps or ones % GROUP:
             for strip in range(strips):  # with gaps, W comes from the lines of what is present
                 store(tile.features, strip, ones, 0 if tile_has_gaps else 1)

@@ -24,13 +24,14 @@ TO_COMPARE_HARD = 1 / 50  # k-means creeps on for long without changing which op
 COMPARING_ITERATIONS = 50
 CHECKING_ITERATIONS = 5  # on the whole sample, to confirm what swaps found on fewer rows
 POLISHING_ITERATIONS = 40  # what a sample of every row may spend on going beyond the tolerance
+MOST_POLISHED = 2**24  # values × clusters, past which those iterations are no longer cheap
 POLISHED = 1 / 100  # of the tolerance, so that a small fit matches other tools to their last digit
 
 # Sharing a sweep over the sample among threads
-PIECE_WORK = 2**25  # a few hundred microseconds: far more than handing it to a thread takes
+PIECE_WORK = 2**26  # half a millisecond: far more than handing it to a thread takes
+PIECE_ROWS = 2048  # at least: a piece's own sums cost as much as some hundreds of rows
 MOST_PIECES = 16
 STORED_PER_FEATURE = 16  # sparse values whose sweep costs as much as a step over the centres
-MANY_CLUSTERS = 48  # from here on, adding a row to its own cluster beats weighing it for each
 
 # The search for a good optimum
 LEAST_SEARCH_ROWS = 8192
@@ -55,6 +56,7 @@ SPARE_DIRECTIONS, POWER_ITERATIONS = 8, 4  # the usual settings of a randomised 
 LADDER = (2.0, 1.75, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.05, 1.02, 1.01, 1.005, 1.002, 1.001)
 MERGED = 0.25  # two centres' distance, over that of their rows' means
 CLEARLY_APART = 0.75  # just under the m at which they merge, centres are still pulled together
+APART_AFTER_AN_UPDATE = 2 / 3  # centres that end clearly apart have had 0.85 or more by then
 TRIAL_TOLERANCE = 1 / 1000  # centres merge slowly
 TRIAL_WITHIN_ERROR = WITHIN_ERROR / 5
 MERGING_ITERATIONS = (1, 9)  # after each, a trial ends if its centres have merged

@@ -21,7 +21,7 @@ import numpy as np
 
 from daskfcm.kernels.statistics import Statistics
 from daskfcm.solver import constants
-from daskfcm.solver.method import Iterate, updated_centers
+from daskfcm.solver.method import Iterate
 from daskfcm.solver.objective import Objective
 from daskfcm.solver.quasi_newton import QuasiNewton, dot, half_gradient, inverse, longest
 from daskfcm.solver.sample import Sample
@@ -58,11 +58,10 @@ class Correction:
     """A proposer."""
 
     def __init__(
-        self, sample: Sample, objective: Objective, tolerance: float, start: Iterate
+        self, sample: Sample, objective: Objective, tolerance: float, radius: float, start: Iterate
     ) -> None:
         self._sample = _calibrated(sample, objective, start)
-        self._objective, self._tolerance = objective, tolerance
-        self._radius = sample.radius(start.centers, objective)
+        self._objective, self._tolerance, self._radius = objective, tolerance, radius
         self._fallback = QuasiNewton(self._radius, constants.FALLBACK_MEMORY)
         self._earlier: deque[_Defect] = deque(maxlen=constants.CORRECTIONS_KEPT)
         self._failures = 0
@@ -85,7 +84,7 @@ class Correction:
         if self._failures > constants.MOST_FAILURES:
             return self._fallback(point, None)
 
-        move = longest(updated_centers(point) - point.centers)
+        move = point.step_lengths.max()
         trusted = self._radius if rejected is None else longest(rejected.centers - point.centers)
         curvature = _Curvature(here, self._earlier, point.statistics.weights)
         tolerance = max(move * constants.INNER_TOLERANCE, self._tolerance / 10)
@@ -149,7 +148,7 @@ def _beats_plain_step(before: Iterate, after: Iterate) -> bool:
     """
     gradient = half_gradient(before)
     fall = dot(gradient + half_gradient(after), before.centers - after.centers)
-    return fall > 2 * dot(gradient, before.centers - updated_centers(before))
+    return fall > -2 * dot(gradient, before.steps)
 
 
 def _calibrated(sample: Sample, objective: Objective, point: Iterate) -> Sample:

@@ -1,5 +1,6 @@
 """Choosing m. With many features, m = 2 pulls the centres together, onto the mean."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
@@ -58,12 +59,22 @@ def largest_safe_m(sample: Sample, seeds: np.ndarray, variant: Variant, below: f
         trial, centers = replace(variant, m=m), seeds
         for n_iter in constants.MERGING_ITERATIONS:
             found = sample.converge(centers, trial, tolerance, radius, n_iter)
-            if count_merged(sample, centers := updated_centers(found), trial):
+            if count_merged(sample, centers := found.updated, trial):
                 return False
         centers = sample.converge(centers, trial, tolerance, radius, most).centers
         return not count_merged(sample, centers, trial, MERGED if m == LADDER[0] else CLEARLY_APART)
 
-    return next((m for m in LADDER[:-1] if m < below and stay_apart(m)), LADDER[-1])
+    def outlast_an_update(m: float) -> bool:
+        trial = replace(variant, m=m)
+        centers = sample.converge(seeds, trial, tolerance, radius, max_iter=0).updated
+        return not count_merged(sample, centers, trial, constants.APART_AFTER_AN_UPDATE)
+
+    rungs = [m for m in LADDER[:-1] if m < below]
+    if rungs and stay_apart(rungs[0]):
+        return rungs[0]
+    # The larger m is, the further one update pulls them together, so bisection can skip rungs.
+    first = bisect_left(rungs, True, lo=1, key=outlast_an_update)
+    return next(filter(stay_apart, rungs[first:]), LADDER[-1])
 
 
 def nearest_neighbours(centers: np.ndarray) -> np.ndarray:

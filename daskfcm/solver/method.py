@@ -5,6 +5,7 @@ J = Σᵢ Σₖ wᵢ·uᵢₖᵐ·d²ᵢₖ
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,18 @@ class Iterate:
     @property
     def objective(self) -> float:
         return self.statistics.objective
+
+    @cached_property
+    def updated(self) -> np.ndarray:
+        return updated_centers(self)
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        return self.updated - self.centers
+
+    @cached_property
+    def step_lengths(self) -> np.ndarray:
+        return lengths(self.steps)
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,10 @@ def updated_centers(at: Iterate) -> np.ndarray:
     return np.where(abs(means - at.centers) > MOVE_BY_ROUNDING * abs(means), means, at.centers)
 
 
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("kj,kj->k", vectors, vectors))
+
+
 class Stopping(NamedTuple):
     tolerance: float
     rounding: float  # the relative error of the statistics
@@ -74,8 +91,7 @@ class Stopping(NamedTuple):
 
     def is_met(self, at: Iterate, n_passes: int = 0) -> bool:
         """Whether the update moves the centres by less than the tolerance, or than chance does."""
-        steps = np.linalg.norm(updated_centers(at) - at.centers, axis=1)
-        steps = np.maximum(steps - self.rounding * np.linalg.norm(at.centers, axis=1), 0)
+        steps = np.maximum(at.step_lengths - self.rounding * lengths(at.centers), 0)
         if self.standard_errors is None or steps.max() < self.tolerance:
             return bool(steps.max() < self.tolerance)
         gain = (at.statistics.weights.mean(axis=1) * steps**2).sum() / (at.objective or 1)
@@ -96,7 +112,7 @@ def alternate(
     history = [best.objective]
     while not (converged := stopping.is_met(best, len(history))) and len(history) <= max_iter:
         if propose is None or len(rejected) == MOST_REJECTED_IN_A_ROW:
-            centers, ceiling = updated_centers(best), np.inf
+            centers, ceiling = best.updated, np.inf
         else:
             centers = propose(best, rejected[-1] if rejected else None)
             ceiling = best.objective + stopping.rounding * abs(best.objective)

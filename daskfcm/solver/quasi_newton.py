@@ -5,16 +5,14 @@ from that scaling and learns the rest of the curvature from recent steps. Unlike
 acceleration it uses positive curvature only, so it is not drawn to saddle points.
 """
 
-from collections import deque
-
 import numpy as np
 
 from daskfcm.solver import constants
-from daskfcm.solver.method import Iterate, updated_centers
+from daskfcm.solver.method import Iterate, lengths
 
 
 def half_gradient(point: Iterate) -> np.ndarray:
-    return point.statistics.weights * (point.centers - updated_centers(point))
+    return -point.statistics.weights * point.steps
 
 
 class QuasiNewton:
@@ -22,47 +20,72 @@ class QuasiNewton:
 
     def __init__(self, radius: float, memory: int = constants.MEMORY) -> None:
         self._reach = self._most_reach = radius * constants.REACH
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=memory)
+        self._memory = memory
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def __call__(self, point: Iterate, rejected: Iterate | None) -> np.ndarray:
-        plain = updated_centers(point) - point.centers
-        gradient = -point.statistics.weights * plain
-        if self._last is not None:
+        gradient = half_gradient(point)
+        if self._last is None:
+            self._inverse_hessian = _InverseHessian(self._memory, gradient.size)
+        else:
             move = (rejected or point).centers - self._last[0]
-            self._learn(move, (half_gradient(rejected) if rejected else gradient) - self._last[1])
+            change = (half_gradient(rejected) if rejected else gradient) - self._last[1]
+            self._inverse_hessian.learn(move, change)
             if rejected:
                 self._reach = longest(move) * constants.REACH_AFTER_REJECTION
-            else:
+            elif self._reach < self._most_reach:
                 self._reach = min(max(self._reach, 2 * longest(move)), self._most_reach)
         self._last = point.centers, gradient
-        if longest(plain) >= self._reach:
-            return point.centers + plain
-        step = -self._times_inverse_hessian(point, gradient)
-        return point.centers + step * (self._reach / max(longest(step), self._reach))
+        if point.step_lengths.max() >= self._reach:
+            return point.updated
+        step = self._inverse_hessian.times(gradient, inverse(point.statistics.weights))
+        return point.centers - step * (self._reach / max(longest(step), self._reach))
 
-    def _learn(self, move: np.ndarray, change: np.ndarray) -> None:
+
+class _InverseHessian:
+    """Nocedal's two loops as products with all the remembered steps at once (Byrd and others).
+
+    S holds the moves, Y the gradient's changes, and R is the upper triangle of S·Yᵀ, in the order
+    of age. A new step takes the oldest one's place.
+    """
+
+    def __init__(self, memory: int, size: int) -> None:
+        self._moves, self._changes = np.empty((2, memory, size))
+        self._curvatures, self._inverse_r = np.zeros(memory), np.zeros((memory, memory))
+        self._count = 0
+
+    def learn(self, move: np.ndarray, change: np.ndarray) -> None:
         if (curvature := dot(move, change)) > 0:
-            self._history.append((move, change, curvature))
+            newest, self._count = self._count % len(self._moves), self._count + 1
+            self._moves[newest], self._changes[newest] = move.ravel(), change.ravel()
+            self._curvatures[newest], inverse_r = curvature, self._inverse_r[: self._count]
+            inverse_r[newest] = 0
+            overlaps = _along(self._moves[: self._count], change.ravel())
+            inverse_r[:, newest] = _along(inverse_r[:, : self._count], overlaps) / -curvature
+            inverse_r[newest, newest] = 1 / curvature
 
-    def _scaled_plain_step(self, point: Iterate, gradient: np.ndarray) -> np.ndarray:
-        """Longer by as much as J was flatter than W along the last step."""
-        initial = inverse(point.statistics.weights)
-        if self._history:
-            _, change, curvature = self._history[-1]
-            initial *= max(curvature / (dot(change, initial * change) or np.inf), 1)
-        return initial * gradient
+    def times(self, gradient: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        """It starts as `initial`, longer by as much as J was flatter along the last step."""
+        if not (count := self._count):
+            return initial * gradient
+        moves, changes, newest = (
+            self._moves[:count],
+            self._changes[:count],
+            (count - 1) % len(self._moves),
+        )
+        inverse_r, change = self._inverse_r[:count, :count], changes[newest].reshape(gradient.shape)
+        stretch = max(self._curvatures[newest] / (dot(change, initial * change) or np.inf), 1)
+        shares = _along(inverse_r, _along(moves, gradient.ravel()))
+        rest = gradient - _along(changes.T, shares).reshape(gradient.shape)
+        rest *= stretch * initial
+        shares = _along(
+            inverse_r.T, self._curvatures[:count] * shares - _along(changes, rest.ravel())
+        )
+        return rest + _along(moves.T, shares).reshape(gradient.shape)
 
-    def _times_inverse_hessian(self, point: Iterate, gradient: np.ndarray) -> np.ndarray:
-        """Nocedal's two-loop recursion."""
-        direction, shares = gradient, []
-        for move, change, curvature in reversed(self._history):
-            shares.append(dot(move, direction) / curvature)
-            direction = direction - shares[-1] * change
-        direction = self._scaled_plain_step(point, direction)
-        for move, change, curvature in self._history:
-            direction = direction + (shares.pop() - dot(change, direction) / curvature) * move
-        return direction
+
+def _along(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,j->i", matrix, vector)
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> float:
@@ -75,4 +98,4 @@ def inverse(weights: np.ndarray) -> np.ndarray:
 
 
 def longest(steps: np.ndarray) -> float:
-    return float(np.sqrt((steps * steps).sum(axis=1).max()))
+    return float(lengths(steps).max())

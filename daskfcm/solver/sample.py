@@ -77,11 +77,7 @@ class Sample:
         return self._last[2]
 
     def _statistics(self, centers: np.ndarray, objective: Objective) -> Statistics:
-        if objective is HARD and len(centers) >= constants.MANY_CLUSTERS and not self.partial:
-            _, weights, offsets, squares = self.tally(centers)
-            sums = offsets + weights * centers.astype(self.rows.dtype)
-            return Statistics(sums, weights, float(squares.sum()))
-        arguments, pieces = objective.kernel_arguments(centers), self._pieces(len(centers))
+        arguments, pieces = objective.kernel_arguments(centers), self.pieces(len(centers))
         found = shared_out(lambda rows: weighted_sums(rows, self._frame, *arguments)[0], pieces)
         return reduce(add, found)
 
@@ -90,17 +86,18 @@ class Sample:
     ) -> list[Assignment]:
         (rule, positions, _), pieces = (
             objective.kernel_arguments(centers),
-            self._pieces(len(centers)),
+            self.pieces(len(centers)),
         )
         return shared_out(lambda rows: assign(rows, self._frame, rule, positions, wanted), pieces)
 
-    def _pieces(self, n_clusters: int) -> list[Block]:
+    def pieces(self, n_clusters: int) -> list[Block]:
         """Their number depends on the work alone, so that the bits of a sweep do too."""
         n_rows = len(self)
         work = (n_clusters + 4) * (self.rows.size + 8 * n_rows) * self.rows.dtype.itemsize
-        if (most := min(work // constants.PIECE_WORK, self._size_over_centers)) < 2:
+        limits = work // constants.PIECE_WORK, n_rows // constants.PIECE_ROWS
+        if (most := min(*limits, self._size_over_centers)) < 2:
             return [self._block]
-        count = min(1 << (most.bit_length() - 1), constants.MOST_PIECES, n_rows)
+        count = min(1 << (most.bit_length() - 1), constants.MOST_PIECES)
         if count not in self._cuts:
             edges = pairwise(n_rows * i // count for i in range(count + 1))
             self._cuts[count] = [self._block[start:stop] for start, stop in edges]

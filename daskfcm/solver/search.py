@@ -5,15 +5,16 @@ and keep the change if the objective fell.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from daskfcm.kernels.algebra import centred
+from daskfcm.block import as_dense
 from daskfcm.solver import constants
 from daskfcm.solver.fuzzifier import count_merged, nearest_neighbours
-from daskfcm.solver.method import Iterate, updated_centers
+from daskfcm.solver.method import Iterate
 from daskfcm.solver.objective import HARD, Objective
 from daskfcm.solver.sample import Narrowed, Sample
 from daskfcm.solver.seeding import add_centers, kmeans_plus_plus
-from daskfcm.solver.subspace import Subspace, principal_directions, serial_blas
+from daskfcm.solver.subspace import Subspace, principal_components
 from daskfcm.solver.variant import Variant
 
 
@@ -29,11 +30,7 @@ def hard_seeds(sample: Sample, n_clusters: int, rng: np.random.Generator) -> np.
     if sample.rows.shape[1] <= max(constants.MANY_FEATURES, n_clusters):
         return _breathe(sample, n_clusters, rng)
     # Noise in many features stalls the search, and c centres span at most c directions.
-    with serial_blas():
-        directions, mean = principal_directions(
-            sample, max(n_clusters, constants.LEAST_DIRECTIONS), rng
-        )
-        projected = Sample(centred(sample.filled, mean) @ directions, sample.weights)
+    projected = principal_components(sample, max(n_clusters, constants.LEAST_DIRECTIONS), rng)
     labels = projected.assign(_breathe(projected, n_clusters, rng), "labels").labels
     centers = _cluster_means(sample, labels)
     centers = add_centers(sample, centers, n_clusters - len(centers), constants.CANDIDATE_ROWS, rng)
@@ -121,8 +118,7 @@ def _without_least_useful(sample: Sample, centers: np.ndarray, count: int) -> np
 
 
 def _cluster_means(sample: Sample, labels: np.ndarray) -> np.ndarray:
-    origin = sample.origin
-    members = (sample[labels == label] for label in np.unique(labels))
-    return np.vstack(
-        [updated_centers(Iterate(origin, rows.statistics(origin, HARD))) for rows in members]
-    )
+    _, labels = np.unique(labels, return_inverse=True)
+    shares = sample.weights / np.bincount(labels, sample.weights)[labels]
+    averaging = csr_array((shares.astype(sample.rows.dtype), (labels, np.arange(len(labels)))))
+    return as_dense(averaging @ sample.filled).astype(float)

@@ -1,7 +1,7 @@
 """A whole fit for one number of clusters: seeds, the choice of m, and passes over the data."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,9 +12,9 @@ from daskfcm.options import CommonParameters
 from daskfcm.solver import constants
 from daskfcm.solver.correction import Correction, forecast
 from daskfcm.solver.fuzzifier import largest_safe_m
-from daskfcm.solver.method import Iterate, Solution, Stopping, alternate, updated_centers
+from daskfcm.solver.method import Iterate, Solution, Stopping, alternate
 from daskfcm.solver.objective import HARD, Objective
-from daskfcm.solver.quasi_newton import inverse, longest
+from daskfcm.solver.quasi_newton import inverse
 from daskfcm.solver.sample import Sample
 from daskfcm.solver.search import fuzzy_swaps, hard_seeds, search_size, utilities
 from daskfcm.solver.seeding import kmeans_plus_plus
@@ -111,8 +111,9 @@ class Solver:
         latest = first = self._first_iterate(variant, start, swaps)
         tolerance, propose, errors = self._tolerance, None, None
         if self._parameters.solver == "auto":
-            tolerance = self._tightened(self.sample.radius(first.centers, variant))
-            propose = Correction(self.sample, variant, tolerance, first)
+            radius = self.sample.radius(first.centers, variant)
+            tolerance = self._tightened(radius)
+            propose = Correction(self.sample, variant, tolerance, radius, first)
             if self._parameters.tol == "auto" and not self._data.is_sampled_whole:
                 errors = np.maximum(self._standard_errors(variant, first), tolerance)
         near = tolerance if errors is None else errors.max()
@@ -121,7 +122,7 @@ class Solver:
 
         def full_pass(centers: np.ndarray) -> Statistics:
             nonlocal latest
-            move = longest(updated_centers(latest) - latest.centers)
+            move = latest.step_lengths.max()
             is_near = move < near * constants.GAIN_PER_PASS[self._parameters.solver]
             if is_near and self._data.writes_last_pass:
                 is_near = stopping.is_met(forecast(self.sample, variant, latest, centers))
@@ -181,8 +182,7 @@ class Solver:
                 if swaps and variant.m > constants.NEARLY_HARD
                 else start
             )
-            best = self._roughly_converged(variant, best)
-            best = self._polished(variant, best) if is_whole else best
+            best = (self._polished if is_whole else self._roughly_converged)(variant, best)
             # Given centres compete, so that a sample that misleads cannot make them worse.
             starts = (best,) if self._given is None else (best, start)
         scouted = self._data.rehearsed(variant)
@@ -251,9 +251,14 @@ class Solver:
     def _polished(self, variant: Variant, centers: np.ndarray) -> np.ndarray:
         """On a sample that has every row: well within the tolerance, if that comes cheaply."""
         radius = self.sample.radius(centers, variant)
-        tolerance, most = self._tightened(radius), constants.POLISHING_ITERATIONS
-        found = self.sample.converge(centers, variant, tolerance * constants.POLISHED, radius, most)
-        return self.sample.converge(found.centers, variant, tolerance / 2, radius).centers
+        converge = partial(self.sample.converge, objective=variant, radius=radius)
+        tolerance = self._tightened(radius)
+        centers = converge(centers, tolerance=tolerance / 2).centers
+        if self.sample.rows.size * len(centers) > constants.MOST_POLISHED:
+            return centers
+        most = constants.POLISHING_ITERATIONS
+        found = converge(centers, tolerance=tolerance * constants.POLISHED, max_iter=most)
+        return converge(found.centers, tolerance=tolerance / 2).centers
 
     def _tightened(self, radius: float) -> float:
         return min(

@@ -3,16 +3,19 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
+from operator import add
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from daskfcm.kernels.algebra import centred, heights, outside
+from daskfcm.block import Block
+from daskfcm.kernels.algebra import heights
 from daskfcm.kernels.statistics import Statistics
 from daskfcm.solver import constants
 from daskfcm.solver.objective import Objective
 from daskfcm.solver.sample import Narrowed, Sample
+from daskfcm.solver.threads import shared_out
 
 _BLAS_SETTINGS = threading.RLock()
 _libraries = cache(ThreadpoolController)
@@ -40,13 +43,15 @@ class Subspace:
             return
         with serial_blas():
             span = np.linalg.qr(centers.T).Q.astype(rows.rows.dtype)
-            rest = outside(rows.rows, span)
-            further = leading_directions(rest, rows.weights, constants.FURTHER_DIRECTIONS, rng)
-            del rest
-            self._basis = np.linalg.qr(np.hstack([span, further])).Q
-            inside = rows.rows @ self._basis
-            above = heights(rows.rows, self._basis, inside)
-        self.rows = _Projected(np.column_stack([inside, above]), rows.weights)
+            further = leading_directions(rows, constants.FURTHER_DIRECTIONS, rng, outside=span)
+            basis = self._basis = np.linalg.qr(np.hstack([span, further])).Q
+
+            def coordinates(piece: Block) -> np.ndarray:
+                inside = piece.values @ basis
+                return np.column_stack([inside, heights(piece.values, basis, inside)])
+
+            parts = shared_out(coordinates, rows.pieces(size))
+        self.rows = _Projected(np.concatenate(parts), rows.weights)
 
     def enter(self, centers: np.ndarray) -> np.ndarray:
         centers = self._used.enter(centers)
@@ -77,23 +82,50 @@ class _Projected(Sample):
         return found
 
 
+def principal_components(sample: Sample, count: int, rng: np.random.Generator) -> Sample:
+    """The rows along their leading principal directions."""
+    rows = Sample(sample.filled, sample.weights)
+    with serial_blas():
+        directions, mean = principal_directions(rows, count, rng)
+        parts = shared_out(lambda piece: piece.values @ directions, rows.pieces(count))
+        return Sample(np.concatenate(parts) - mean @ directions, rows.weights)
+
+
 def principal_directions(
     sample: Sample, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The leading principal directions, and the mean."""
-    mean = (sample.weights / sample.total_weight).astype(sample.rows.dtype) @ sample.filled
-    return leading_directions(centred(sample.filled, mean), sample.weights, count, rng), mean
+    rows = Sample(sample.filled, sample.weights)
+    mean = (rows.weights / rows.total_weight).astype(rows.rows.dtype) @ rows.rows
+    return leading_directions(rows, count, rng, about=mean), mean
 
 
 def leading_directions(
-    rows: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+    sample: Sample,
+    count: int,
+    rng: np.random.Generator,
+    about: np.ndarray | None = None,
+    outside: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The directions along which Σ w·x² is largest, by subspace iteration."""
-    shares = (weights / weights.sum()).astype(rows.dtype)[:, None]
-    basis = rng.standard_normal((rows.shape[1], count + constants.SPARE_DIRECTIONS)).astype(
-        rows.dtype
-    )
+    """The directions along which Σ w·(x − about)² is largest, by subspace iteration.
+
+    They are at right angles to the orthonormal columns of `outside`. The largest comes last.
+    """
+    shape, dtype = (sample.rows.shape[1], count + constants.SPARE_DIRECTIONS), sample.rows.dtype
+
+    def scatter(piece: Block) -> np.ndarray:
+        shares = (piece.weights / sample.total_weight).astype(dtype)[:, None]
+        if about is None:
+            return piece.values.T @ (shares * (piece.values @ basis))
+        scores = shares * (piece.values @ basis - about @ basis)
+        return piece.values.T @ scores - np.outer(about, scores.sum(axis=0))
+
+    def beside(vectors: np.ndarray) -> np.ndarray:
+        return vectors if outside is None else vectors - outside @ (outside.T @ vectors)
+
+    image = beside(rng.standard_normal(shape).astype(dtype))
     for _ in range(constants.POWER_ITERATIONS):
-        basis = np.linalg.qr(rows.T @ (shares * (rows @ basis))).Q
-    scores = rows @ basis
-    return basis @ np.linalg.eigh(scores.T @ (shares * scores)).eigenvectors[:, -count:]
+        basis = np.linalg.qr(image).Q
+        image = beside(reduce(add, shared_out(scatter, sample.pieces(shape[1]))))
+    leading = np.linalg.eigh(basis.T @ image).eigenvectors[:, ::-1][:, :count]
+    return np.linalg.qr(image @ leading).Q[:, ::-1].copy()

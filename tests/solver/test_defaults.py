@@ -179,7 +179,8 @@ def test_a_misleading_sample_costs_little(seed):
             lambda at: data.statistics(at, Objective(2)), point, Stopping(1e-5, 0), 999, propose
         )
 
-    plain, corrected = solved(None), solved(Correction(wrong, Objective(2), 1e-5, point))
+    radius = wrong.radius(point.centers)
+    plain, corrected = solved(None), solved(Correction(wrong, Objective(2), 1e-5, radius, point))
     assert corrected.converged
     assert corrected.n_iter <= plain.n_iter + 10
     assert corrected.objective <= data.statistics(start, Objective(2)).objective

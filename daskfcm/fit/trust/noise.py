@@ -16,6 +16,7 @@ from daskfcm.fit.model import Model
 from daskfcm.fit.preparing import scales_rows
 from daskfcm.fit.sampling import SampledRows
 from daskfcm.fit.trust.rounding import steps_of, unrounded
+from daskfcm.solver.sample import Sample
 from daskfcm.solver.subspace import leading_directions, serial_blas
 
 _LEAST_ROWS, _ROWS, _MORE_ROWS = 40, 512, 2048  # more are taken where the answer is close
@@ -77,7 +78,7 @@ def _sparse_gain(rows: Any, scale: np.ndarray, rng: np.random.Generator) -> floa
         if not gains and np.count_nonzero(products) < _LEAST_LINKED * products.size:
             return None
         centred = (products - products.mean(axis=0)).T
-        gains.append(_gain(leading_directions(centred, np.ones(n_rows), _DIRECTIONS, rng), rng))
+        gains.append(_gain(_directions(centred, rng), rng))
     return gains[0] - max(gains[1], 0)
 
 
@@ -86,7 +87,7 @@ def _gain(rows: np.ndarray, rng: np.random.Generator) -> float:
     if rows.shape[1] < 2:
         return 0.0  # the scores of one feature are the same for any data
     scores = _normal_scores(rows)
-    points = scores @ leading_directions(scores, np.ones(len(rows)), _DIRECTIONS, rng)
+    points = scores @ _directions(scores, rng)
     lengths = np.maximum(np.linalg.norm(points, axis=0), 1e-9)
     noise = rng.standard_normal((_NOISE_SETS, *points.shape), np.float32)
     noise = np.linalg.qr(noise - noise.mean(axis=1, keepdims=True)).Q
@@ -96,6 +97,10 @@ def _gain(rows: np.ndarray, rng: np.random.Generator) -> float:
     # Half-way to equal variances, or one direction such as brightness would hide the others.
     explained = _explained(np.concatenate([own, noise]) * np.sqrt(lengths), rng)
     return float(explained[: len(own)].max() - explained[len(own) :].mean())
+
+
+def _directions(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return leading_directions(Sample(rows, np.ones(len(rows))), _DIRECTIONS, rng)
 
 
 def _at_radii_of(noise: np.ndarray, rows: np.ndarray) -> np.ndarray:

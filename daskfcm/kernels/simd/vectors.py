@@ -156,6 +156,18 @@ def store_run(typing: Any, flat: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add_run(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """matrix[row, column:] += the vector, in the matrix's precision."""
+    run = VectorType(matrix.dtype, vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = address(context, builder, matrix, args[0], args[1:3], run.count)
+        add_at(builder, pointer, converted(context, builder, args[3], vector.dtype, run))
+
+    return types.void(matrix, types.intp, types.intp, vector), emit
+
+
+@intrinsic
 def full(typing: Any, like: Any, value: Any) -> Any:
     """A vector with `value` in every lane, in the precision of the array or vector `like`."""
     vector = VectorType(like.dtype)
@@ -196,11 +208,25 @@ def total(typing: Any, vector: Any) -> Any:
     return types.float64(vector), emit
 
 
+def _as_bits(builder: Any, condition: Any) -> Any:
+    bits = builder.bitcast(condition, ir.IntType(condition.type.count))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@intrinsic
+def lane_bits(typing: Any, condition: Any) -> Any:
+    """A number whose bit i says whether the condition holds in lane i."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _as_bits(builder, args[0])
+
+    return types.int64(condition), emit
+
+
 @intrinsic
 def count_lanes(typing: Any, condition: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.IntType(condition.count))
-        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+        return builder.ctpop(_as_bits(builder, args[0]))
 
     return types.int64(condition), emit
 

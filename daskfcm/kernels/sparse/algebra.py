@@ -1,8 +1,7 @@
-"""`kernels.algebra` and the scaling of rows. What would fill in the zeros stays a product."""
+"""`kernels.algebra` and the scaling of rows."""
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from daskfcm.block import Block
 from daskfcm.kernels.frame import Frame
@@ -25,18 +24,6 @@ def along(rows: csr_array, direction: np.ndarray) -> np.ndarray:
 
 def differ(rows: csr_array, others: csr_array) -> np.ndarray:
     return np.diff((rows != others).indptr) > 0
-
-
-def centred(rows: csr_array, mean: np.ndarray) -> LinearOperator:
-    return _less(rows, np.ones((rows.shape[0], 1)), mean[None])
-
-
-def outside(rows: csr_array, basis: np.ndarray) -> LinearOperator:
-    return _less(rows, rows @ basis, basis.T)
-
-
-def _less(rows: csr_array, left: np.ndarray, right: np.ndarray) -> LinearOperator:
-    return aslinearoperator(rows) - aslinearoperator(left) @ aslinearoperator(right)
 
 
 def heights(rows: csr_array, basis: np.ndarray, inside: np.ndarray) -> np.ndarray:
