@@ -356,6 +356,8 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         model: Model | None = None,
     ) -> Input:
         def as_array(values: Any) -> np.ndarray:
+            if _is_plain_matrix(values):
+                return values  # `check_array` would take longer than predicting a row
             return check_array(values, ensure_all_finite=False, estimator=self, input_name="X")
 
         is_rescaled = parameters.scene_scale == "each"
@@ -433,6 +435,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _is_plain_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
 
 
 def _as_centers(values: Any) -> np.ndarray:

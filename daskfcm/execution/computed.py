@@ -66,11 +66,11 @@ class Computed:
         """The spans, cut further where their chunks cannot share a task."""
         graph, runs = dict(self._graph), {}
         for start, stop in (part for span in spans for part in self._parts(span)):
-            if stop - start == 1:
+            recipes, inputs = self._recipes[start:stop], list(self._recipes[start].inputs)
+            if stop - start == 1 and not (inputs and all(map(self._is_value, inputs))):
                 block = graph.pop(self._keys[start])  # the steps below it may run side by side
                 runs[start, stop] = Task(None, _lone, self._places[start], block)
                 continue
-            recipes, inputs = self._recipes[start:stop], list(self._recipes[start].inputs)
             run = _Run(self._places[start:stop], recipes, inputs)
             runs[start, stop] = Task(None, run, *map(TaskRef, inputs))
             for key, recipe in zip(self._keys[start:stop], recipes, strict=True):

@@ -11,6 +11,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from daskfcm.errors import DaskFCMError, logger
+from daskfcm.execution.bundling import bundled
 from daskfcm.execution.cache import Cache
 from daskfcm.execution.checkpoint.journal import Journal
 from daskfcm.execution.computed import Computed, Runs
@@ -146,7 +147,10 @@ class Dataset:
             span: Task((f"reduce-{token}", *span), reduce_chunks, work.ref(), run)
             for span, run in runs.items()
         }
-        nodes = [*leaves.values()]
+        inputs = {key for task in leaves.values() for key in task.dependencies}
+        homes = self.runner.homes(inputs) if self._computed else {}
+        leaves, nodes = bundled(leaves, homes, work, n_chunks, self.nbytes)
+        nodes += leaves.values()
         wanted = watched = {task.key: span for span, task in leaves.items()}
         if not (by_task or done):
             nodes += merge_tasks((0, n_chunks), leaves, work, token)
@@ -194,7 +198,9 @@ class Dataset:
 
     def _spans(self) -> list[Span]:
         threads, _ = self.runner.resources()
-        return cut(len(self.layout), self.nbytes, threads, self.runner.tasks_per_thread)
+        # A task that reads ahead still waits for its first chunk, so such tasks are few.
+        per_thread = 1 if self.layout.ahead else self.runner.tasks_per_thread
+        return cut(len(self.layout), self.nbytes, threads, per_thread)
 
     def _sent(self) -> tuple[Graph, Runs] | None:
         """The chunks of a source that only this process has, sent to the workers."""

@@ -75,7 +75,7 @@ class Layout:
         self._firsts = [0, *accumulate(prod(map(len, part)) for part in self.chunks)]
         self._offsets = [0, *accumulate(source.n_rows for source in sources)]
         self._numbers = range(self._firsts[-1])
-        self._ahead = max(map(chunks_ahead, sources))
+        self.ahead = max(map(chunks_ahead, sources))
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -99,12 +99,12 @@ class Layout:
 
     def read(self, start: int, stop: int) -> Iterator[Chunk]:
         """The chunks with these numbers, in order."""
-        if not self._ahead or stop - start == 1:
+        if not self.ahead or stop - start == 1:
             yield from map(self._chunk, range(start, stop))
             return
-        with ThreadPoolExecutor(self._ahead) as pool:
+        with ThreadPoolExecutor(self.ahead) as pool:
             requests = (pool.submit(self._chunk, number) for number in range(start, stop))
-            waiting = deque(islice(requests, self._ahead))
+            waiting = deque(islice(requests, self.ahead))
             while waiting:
                 waiting.extend(islice(requests, 1))
                 yield waiting.popleft().result()

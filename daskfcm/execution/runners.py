@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -62,6 +62,10 @@ class Runner(ABC):
     def send(self, values: Graph) -> Graph:
         """A graph that has these values from this process's memory."""
         return {key: DataNode(key, value) for key, value in values.items()}
+
+    def homes(self, keys: Iterable[Key]) -> dict[Key, str]:
+        """A worker for each of the keys whose value one has."""
+        return {}
 
 
 class Threads(Runner):
@@ -193,6 +197,10 @@ class Cluster(Runner):
         if not self.client.nthreads():
             self.client.submit(int, pure=False).result()  # an adaptive cluster starts one for this
         return self.client.scatter(values)
+
+    def homes(self, keys: Iterable[Key]) -> dict[Key, str]:
+        holders = self.client.sync(self.client.scheduler.who_has, keys=list(keys))
+        return {key: workers[0] for key, workers in holders.items() if workers}
 
 
 def _taken_from(queue: "SimpleQueue[Future]") -> list["Future"]:

@@ -1,6 +1,5 @@
 """What the solver does with rows besides a pass. `kernels.sparse` has each for sparse rows."""
 
-
 import numpy as np
 
 from daskfcm.kernels.forms import in_any_form

@@ -4,9 +4,10 @@ import numpy as np
 import oracle
 import pytest
 import zarr
-from distributed import get_task_stream
+from distributed import get_task_stream, wait
 from numpy.testing import assert_array_equal
 
+from daskfcm import FuzzyCMeans
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.guest import active_runner
 from daskfcm.execution.reduction import Reduction
@@ -71,6 +72,24 @@ def test_a_task_covers_a_run_of_chunks(client, tmp_path):
     with get_task_stream(client) as stream:
         assert_a_pass_gives(da.from_zarr(stored) * 2, X * 2)
     assert 2 < len(stream.data) < 100  # for two passes over 600 stored chunks
+
+
+def test_a_worker_reduces_its_persisted_chunks_in_a_few_tasks_and_keeps_them(client):
+    array = lazy((2, 4)).persist()
+    wait(array)
+    homes = client.who_has(array)
+    with get_task_stream(client) as stream:
+        assert_a_pass_gives(array * 2, X * 2)
+    assert 2 < len(stream.data) < 100  # for two passes over 300 chunks
+    assert client.who_has(array) == homes
+
+
+def test_persisted_chunks_give_the_same_bits_as_on_threads(client):
+    array = lazy((7, 4))
+    with dask.config.set(scheduler="threads"):
+        expected = FuzzyCMeans(3).fit(array).cluster_centers_
+    wait(persisted := array.persist())
+    assert_array_equal(FuzzyCMeans(3).fit(persisted).cluster_centers_, expected)
 
 
 def test_shared_work_is_done_once_in_a_pass():

@@ -36,6 +36,30 @@ def test_statistics(case):
     assert not errors[~case.used].any()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("m", [1.02, 1.1])
+@pytest.mark.parametrize("n_features", [61, 64, 130])
+@pytest.mark.parametrize("gaps", ["none", "left out", "partial"])
+def test_each_cluster_keeps_its_precision_when_few_rows_pull_on_it(dtype, m, n_features, gaps):
+    rng = np.random.default_rng(n_features)
+    centers = rng.normal(size=(37, n_features)).astype(dtype).astype(float)
+    labels = np.sort(rng.integers(36, size=3000))  # the last cluster has no rows of its own
+    X = (centers[labels] + rng.normal(size=(3000, n_features))).astype(dtype)
+    X[1000:1300] *= 1e-3  # these pull on many clusters
+    X[2000:2010, 3] = 0 if gaps == "none" else np.nan
+    weights = rng.choice([0, 1, 3], 3000) * 10.0 ** -(labels % 9)
+    frame = Frame.identity(n_features, X.dtype, gaps == "partial")
+    found, _ = weighted_sums(Block(X, weights), frame, FuzzyRule(m), centers)
+
+    used = np.isfinite(X).all(axis=1) | frame.partial
+    S, W, J = oracle.statistics(X[used], centers, m, weights[used])
+    error = 20 * np.finfo(dtype).eps * m / (m - 1)
+    slack = error * W + 1e-25
+    assert (np.abs(found.sums - S) <= 5 * slack).all()
+    assert (np.abs(found.weights - W) <= slack).all()
+    assert found.objective == pytest.approx(J, rel=error)
+
+
 @given(cases())
 def test_assignment(case):
     found = assign(

@@ -69,7 +69,6 @@ def _gain_of(rows: np.ndarray, model: Model) -> float | None:
 def _sparse_gain(rows: Any, scale: np.ndarray, rng: np.random.Generator) -> float | None:
     """Their ranks are nearly all ties, so their principal components stand in for features."""
     rows = rows.multiply(1 / scale).tocoo()
-    n_rows = rows.shape[0]
     # A few frequent features split the rows by themselves, and do so in shuffled rows too.
     shuffled = coo_array((rows.data, (rng.permutation(rows.row), rows.col)), rows.shape)
     gains: list[float] = []

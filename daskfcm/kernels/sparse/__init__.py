@@ -2,13 +2,11 @@
 
 from daskfcm.kernels.sparse.algebra import (
     along,
-    centred,
     differ,
     entered,
     features_in_use,
     heights,
     occupied,
-    outside,
     scaled_rows,
 )
 from daskfcm.kernels.sparse.assignment import assign
@@ -18,14 +16,12 @@ from daskfcm.kernels.sparse.statistics import weighted_sums
 __all__ = [
     "along",
     "assign",
-    "centred",
     "differ",
     "entered",
     "features_in_use",
     "heights",
     "moments",
     "occupied",
-    "outside",
     "scaled_rows",
     "weighted_sums",
 ]
