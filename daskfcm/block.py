@@ -50,7 +50,7 @@ class Block:
     def nbytes(self) -> int:
         return sum(part.nbytes for part in to_arrays(self.values))
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Block":
+    def __getitem__(self, rows: slice | np.ndarray) -> Block:
         weights = None if self.weights is None else self.weights[rows]
         return Block(rows_at(self.values, rows), weights, self.nodata)
 

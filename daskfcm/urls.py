@@ -9,13 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 from uuid import uuid4
 
 from daskfcm.redaction import redacted
-
-T = TypeVar("T")
 
 _OUTAGE_SECONDS = 60
 _REQUESTS_AT_ONCE = 16
@@ -150,7 +148,7 @@ def content_of(url: str) -> bytes:
     files, path = filesystem(url)
     try:
         return files.cat_file(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return b""
 
 
@@ -174,7 +172,7 @@ def copy(source: str, target: str, names: Iterable[str]) -> None:
         list(pool.map(lambda name: files.cp_file(f"{source}/{name}", f"{target}/{name}"), names))
 
 
-def patiently(action: Callable[..., T], *arguments: Any) -> T:
+def patiently[T](action: Callable[..., T], *arguments: Any) -> T:
     """Call `action`, and for a minute call it again while a server does not answer."""
     deadline = None
     while True:

@@ -146,7 +146,7 @@ commands.add_command(export)
 commands.add_command(report)
 
 
-def _record(target: str) -> "Record":
+def _record(target: str) -> Record:
     from daskfcm.job.files import read_job
     from daskfcm.job.record import Record
 
@@ -154,7 +154,7 @@ def _record(target: str) -> "Record":
     return Record(read_job(target, {}).output if is_job_file else target)
 
 
-def _show(result: "Result", as_json: bool) -> None:
+def _show(result: Result, as_json: bool) -> None:
     from daskfcm.result.text import as_text
 
     if as_json:
@@ -163,7 +163,7 @@ def _show(result: "Result", as_json: bool) -> None:
         echo(as_text(result.summary()))
 
 
-def _conclude(result: "Result", as_json: bool) -> None:
+def _conclude(result: Result, as_json: bool) -> None:
     _show(result, as_json)
     if not as_json:
         path = shlex.quote(result.summary()["result"])

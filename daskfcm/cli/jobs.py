@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from daskfcm.job.record import Status
 
 
-def print_plan(plan: "Plan", as_json: bool) -> None:
+def print_plan(plan: Plan, as_json: bool) -> None:
     from dask.utils import format_bytes, format_time
 
     if as_json:
@@ -45,7 +45,7 @@ def print_accepted(output: str, driver: str) -> None:
         echo(f"  daskfcm {command} {shlex.quote(redacted(absolute(output)))}")
 
 
-def print_status(status: "Status", as_json: bool) -> None:
+def print_status(status: Status, as_json: bool) -> None:
     if as_json:
         echo(json.dumps({"state": status.state, "step": status.step, "driver": status.driver}))
         return

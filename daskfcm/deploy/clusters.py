@@ -110,7 +110,7 @@ def expected_workers(config: ClusterConfig, needs: Needs) -> Workers:
         return _batch_workers(config)
 
 
-def _joined(options: dict[str, Any]) -> AbstractContextManager["Client"]:
+def _joined(options: dict[str, Any]) -> AbstractContextManager[Client]:
     from distributed import Client, get_worker, worker_client
 
     if not options:

@@ -51,7 +51,7 @@ _SOFTWARE = (
 
 class Supervisor:
     def __init__(
-        self, client: "Client", config: ClusterConfig, needs: Needs, progress: Progress
+        self, client: Client, config: ClusterConfig, needs: Needs, progress: Progress
     ) -> None:
         self._client, self._config, self._needs, self._progress = client, config, needs, progress
         self._checked: set[str] = set()
@@ -74,7 +74,7 @@ class Supervisor:
                 self._check(newcomers)
         except DaskFCMError:
             raise
-        except (Exception, CancelledError):
+        except Exception, CancelledError:
             self._require_scheduler()
             raise
 

@@ -4,11 +4,9 @@ import ctypes
 import platform
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-
-Item = TypeVar("Item")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _GLIBC_DEFAULT = 2**17
@@ -22,7 +20,7 @@ class _Thresholds(NamedTuple):
 _ROOMY = _Thresholds(2**26, 2**25)  # the most that glibc would come to by itself
 
 
-def reusing_memory(chunks: Iterable[Item]) -> Iterator[Item]:
+def reusing_memory[Item](chunks: Iterable[Item]) -> Iterator[Item]:
     """The same chunks.
 
     Left to itself, glibc raises its thresholds to suit the largest block that was freed. Dask

@@ -20,7 +20,12 @@ _MOST_CHUNKS, _MOST_BYTES = 64, 2**25  # of a run, whose summaries all wait to b
 
 
 def bundled(
-    leaves: dict[Span, Task], homes: Mapping[Key, str], work: DataNode, n_chunks: int, nbytes: int
+    leaves: dict[Span, Task],
+    name: str,
+    homes: Mapping[Key, str],
+    work: DataNode,
+    nbytes: int,
+    n_chunks: int,
 ) -> tuple[dict[Span, Task], list[Task]]:
     """Fewer leaves, and the tasks below them. `homes` says which worker has a key."""
     most = min(_MOST_BYTES * n_chunks // max(nbytes, 1), _MOST_CHUNKS)
@@ -34,7 +39,7 @@ def bundled(
             shares[homes.get(min(inputs, key=str)) if inputs else None].append(span)
         if None in shares or 2 * len(shares) > run[1] - start:
             continue
-        name, spans = leaves[start, start + 1].key[0], [*chain(*shares.values())]
+        spans = [*chain(*shares.values())]
         tasks = [
             Task((name, *run, index), list, List(*(leaves.pop(span) for span in share)))
             for index, share in enumerate(shares.values())

@@ -27,7 +27,7 @@ class Cache:
     @classmethod
     def within(
         cls, scratch: Scratch, nbytes: int, reserved: int, is_on_this_machine: bool
-    ) -> "Cache | None":
+    ) -> Cache | None:
         """One for `nbytes`, if that is under half of the room that is not `reserved`."""
         folder = private_folder(scratch)
         if 2 * nbytes > shutil.disk_usage(folder).free - reserved:

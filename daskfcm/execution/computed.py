@@ -29,7 +29,7 @@ class _Recipe:
     """A task, with those below it that nothing else uses."""
 
     node: GraphNode
-    parts: Mapping[Key, "_Recipe"]
+    parts: Mapping[Key, _Recipe]
     inputs: frozenset[Key]  # what they take from the rest of the graph
 
     def value(self, inputs: dict[Key, Any]) -> Any:

@@ -21,7 +21,6 @@ from daskfcm.execution.progress import Progress
 from daskfcm.execution.reduction import (
     Reduction,
     Storing,
-    Summary,
     merge_spans,
     reduce_chunks,
     spans_left,
@@ -62,7 +61,9 @@ class Dataset:
         self._computed = computed and Computed(*computed, self.layout)
         self._held = None if computed else self._sent()
 
-    def reduce(self, reduction: Reduction[Summary], label: str, by_task: bool = False) -> Summary:
+    def reduce[Summary](
+        self, reduction: Reduction[Summary], label: str, by_task: bool = False
+    ) -> Summary:
         """Make one pass, or what the journal lacks of it. It can keep small summaries `by_task`."""
         self.n_passes += 1
         self.is_in_pass, started = True, time.perf_counter()
@@ -101,12 +102,12 @@ class Dataset:
             refs = {span: TaskRef((name, *span)) for span in runs}
             self._held = self.runner.hold(graph | tasks, list(tasks)), refs
 
-    def rechunked(self, chunks: Sequence[Chunks]) -> "Dataset":
+    def rechunked(self, chunks: Sequence[Chunks]) -> Dataset:
         if list(chunks) == self.layout.chunks:
             return self
         return Dataset(self.sources, self.runner, self.progress, chunks, self.journal)
 
-    def thinned(self, count: int) -> "Dataset":
+    def thinned(self, count: int) -> Dataset:
         """`count` of the chunks, of sources that are read rather than computed."""
         part = Dataset(self.sources, self.runner)
         part.layout = self.layout.thinned(count)
@@ -149,7 +150,7 @@ class Dataset:
         }
         inputs = {key for task in leaves.values() for key in task.dependencies}
         homes = self.runner.homes(inputs) if self._computed else {}
-        leaves, nodes = bundled(leaves, homes, work, n_chunks, self.nbytes)
+        leaves, nodes = bundled(leaves, f"reduce-{token}", homes, work, self.nbytes, n_chunks)
         nodes += leaves.values()
         wanted = watched = {task.key: span for span, task in leaves.items()}
         if not (by_task or done):

@@ -80,7 +80,7 @@ class Layout:
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def thinned(self, count: int) -> "Layout":
+    def thinned(self, count: int) -> Layout:
         """`count` of the chunks, evenly spaced."""
         step, part = len(self) // count, copy(self)
         step -= step > 2 and step % 2 == 0  # or they might all lie in one column of a grid

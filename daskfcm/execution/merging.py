@@ -8,7 +8,7 @@ from typing import Any
 from dask.task_spec import DataNode, Task
 
 from daskfcm.execution.layout import Span
-from daskfcm.execution.reduction import Reduction, Summary, halves, merge_spans
+from daskfcm.execution.reduction import Reduction, halves, merge_spans
 
 _MOST_CHUNKS_MERGED_AT_ONCE = 8
 
@@ -38,7 +38,7 @@ def _merged_at_once(span: Span, leaves: Container[Span]) -> list[Span]:
     return split(span, 0)
 
 
-def _merged(
+def _merged[Summary](
     span: Span, parts: list[Span], reduction: Reduction[Summary], *summaries: Any
 ) -> Summary:
     return merge_spans(reduction, span, dict(zip(parts, summaries, strict=True)))

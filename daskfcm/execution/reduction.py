@@ -6,15 +6,13 @@ subtree, so the result has the same bits however the tree is cut into tasks.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from daskfcm.execution.allocator import reusing_memory
 from daskfcm.execution.layout import Chunk, Place, Span
 
-Summary = TypeVar("Summary")
 
-
-class Reduction(ABC, Generic[Summary]):
+class Reduction[Summary](ABC):
     """One pass's work. It travels to each worker once."""
 
     prepare: Any  # a function from a block to the one that `summarise` gets, or None
@@ -26,7 +24,7 @@ class Reduction(ABC, Generic[Summary]):
         return first + second
 
 
-class Storing(Reduction[Summary]):
+class Storing[Summary](Reduction[Summary]):
     """Work that also stores something for each chunk."""
 
     @abstractmethod
@@ -34,7 +32,7 @@ class Storing(Reduction[Summary]):
         """Whether all that an earlier run stored for this chunk is still there."""
 
 
-def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:
+def reduce_chunks[Summary](reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Summary:
     subtrees: list[Summary] = []  # one for each 1 in the binary count so far
     prepare = getattr(reduction, "prepare", None)
     for count, chunk in enumerate(reusing_memory(chunks), 1):
@@ -52,7 +50,9 @@ def reduce_chunks(reduction: Reduction[Summary], chunks: Iterable[Chunk]) -> Sum
     return summary
 
 
-def merge_spans(reduction: Reduction[Summary], span: Span, done: Mapping[Span, Any]) -> Summary:
+def merge_spans[Summary](
+    reduction: Reduction[Summary], span: Span, done: Mapping[Span, Any]
+) -> Summary:
     """The summary of a subtree, from those of subtrees of any sizes that cover it."""
     if span in done:
         return done[span]

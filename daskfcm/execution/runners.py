@@ -127,7 +127,7 @@ class Cluster(Runner):
 
     def __init__(
         self,
-        client: "Client",
+        client: Client,
         supervise: Callable[[], None] = lambda: None,
         n_jobs: int | None = None,
     ) -> None:
@@ -170,7 +170,7 @@ class Cluster(Runner):
             for future in pending.values():
                 future.release()
 
-    def _value(self, future: "Future") -> Any:
+    def _value(self, future: Future) -> Any:
         from distributed import KilledWorker
 
         async def fetch() -> Any:
@@ -203,7 +203,7 @@ class Cluster(Runner):
         return {key: workers[0] for key, workers in holders.items() if workers}
 
 
-def _taken_from(queue: "SimpleQueue[Future]") -> list["Future"]:
+def _taken_from(queue: SimpleQueue[Future]) -> list[Future]:
     """All that is in the queue, after waiting a moment for the first."""
     try:
         return [queue.get(timeout=0.5), *(queue.get() for _ in range(queue.qsize()))]

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from daskfcm.execution.layout import Chunk
 from daskfcm.execution.reduction import Reduction, reduce_chunks
 
-Result = TypeVar("Result")
 _ABANDONED = object()
 
 
@@ -61,7 +60,7 @@ class SharedReads:
         self._news.put(("asks", reduction))
         return self._next_answer()
 
-    def run(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         if len(jobs) == 1:
             return [jobs[0]()]
         inboxes: list[SimpleQueue[Any]] = [SimpleQueue() for _ in jobs]

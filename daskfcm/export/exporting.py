@@ -53,7 +53,7 @@ def export_result(
     what: str | Sequence[str] = "labels",
     group: str | None = None,
     overwrite: bool = False,
-    classes: "GivenClasses" = None,
+    classes: GivenClasses = None,
     min_membership: float | None = None,
 ) -> list[str]:
     """Returns the files written: `output`, or one for each group with its name added."""
@@ -105,14 +105,14 @@ def export_result(
 class _Export(NamedTuple):
     result: str
     ending: str
-    classes: "Classes"
+    classes: Classes
     overwrite: bool
 
     def require_free(self, url: str) -> None:
         require = require_free_folder if _FORMATS[self.ending].is_folder else require_free
         require(url, self.result, self.overwrite)
 
-    def write(self, url: str, arrays: "xr.Dataset", names: list[str]) -> str:
+    def write(self, url: str, arrays: xr.Dataset, names: list[str]) -> str:
         kind = _FORMATS[self.ending]
         if len(names) > 1 and not kind.takes_several:
             raise DaskFCMError(
@@ -164,7 +164,7 @@ def _targets(
     return {f"{output[:stem_length]}_{name}{output[stem_length:]}": name for name in groups}
 
 
-def _require_variables(rows: "xr.Dataset", names: list[str], result: str) -> None:
+def _require_variables(rows: xr.Dataset, names: list[str], result: str) -> None:
     dims = set(rows["labels"].dims)
     held = [str(name) for name, array in rows.data_vars.items() if dims <= set(array.dims)]
     for name in (name for name in names if name not in held):

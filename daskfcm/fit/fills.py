@@ -18,7 +18,7 @@ class Extremes:
     largest_other: float = -np.inf  # in size
 
     @classmethod
-    def of(cls, block: Block) -> "Extremes":
+    def of(cls, block: Block) -> Extremes:
         if not len(block) or -HUGE < float(block.values.min()) <= float(block.values.max()) < HUGE:
             return cls()
         values = block.decoded()
@@ -29,7 +29,7 @@ class Extremes:
         others, huge = sizes[sizes < HUGE], np.unique(values[is_huge])[: _MOST_FILLS + 1]
         return cls(tuple(huge.tolist()), float(others.max()) if len(others) else -np.inf)
 
-    def __add__(self, other: "Extremes") -> "Extremes":
+    def __add__(self, other: Extremes) -> Extremes:
         huge = sorted({*self.huge, *other.huge})[: _MOST_FILLS + 1]
         return Extremes(tuple(huge), max(self.largest_other, other.largest_other))
 

@@ -38,7 +38,7 @@ class Fit:
     drift: Drift | None = None  # of an update's new rows
     outliers: tuple[int, ...] = ()  # the clusters that hold only a few remote rows
     merged: bool = False
-    rivals: tuple["Fit", ...] = ()
+    rivals: tuple[Fit, ...] = ()
     totals: Totals | None = None
     sizes: np.ndarray | None = None
     n_noise: int = 0

@@ -43,11 +43,11 @@ class Levels:
         gain = np.divide(wanted, own, out=np.ones_like(own), where=(own > 0) & (wanted > 0))
         return gain, np.nan_to_num(target.low - gain * self.low)
 
-    def picked(self, columns: Sequence[int] | None) -> "Levels":
+    def picked(self, columns: Sequence[int] | None) -> Levels:
         at = slice(None) if columns is None else list(columns)
         return Levels(self.low[at], self.high[at], self.is_gain_only)
 
-    def placed(self, columns: Sequence[int] | None, width: int) -> "Levels":
+    def placed(self, columns: Sequence[int] | None, width: int) -> Levels:
         """Undoes `picked`."""
         both = np.full((2, width), np.nan)
         both[:, slice(None) if columns is None else list(columns)] = self.low, self.high

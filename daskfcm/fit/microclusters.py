@@ -32,7 +32,7 @@ class Microclusters:
     @classmethod
     def of(
         cls, sample: Sample, centers: np.ndarray, frame: Frame, per_cluster: int
-    ) -> "Microclusters":
+    ) -> Microclusters:
         """By a few steps of k-means from random rows. `centers` are in the frame."""
         rng, (n_clusters, n_features) = np.random.default_rng(0), centers.shape
         count = min(per_cluster * n_clusters, _MOST_GROUPS, _MOST_VALUES // n_features)

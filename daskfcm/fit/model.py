@@ -95,7 +95,7 @@ class Model:
             values = np.sqrt(values) * self.placed(rows.values.dtype).unit
         return values.astype(float_type(block.values.dtype), copy=False)
 
-    def matched_to(self, source: Source) -> "Model":
+    def matched_to(self, source: Source) -> Model:
         """This model, knowing where the source has its features. Raises if it has others."""
         names, held = source.features, list(range(len(source.features)))
         if self.has_feature_names and source.has_feature_names:

@@ -22,7 +22,7 @@ PerRow = Callable[[Block], np.ndarray]
 
 def applied_now(function: PerRow, source: Source, threads: Threads) -> np.ndarray:
     if source.residence == "memory" and all(len(lengths) == 1 for lengths in source.chunks):
-        found = function(source.read(tuple(map(slice, [0] * len(source.dims), source.shape))))
+        found = function(source.read(tuple(slice(0, size) for size in source.shape)))
         return found.reshape(source.shape + found.shape[1:])  # a graph would take far longer
     empty = _on_no_rows(function, source)
     result = np.empty(source.shape + empty.shape[1:], empty.dtype)

@@ -23,7 +23,7 @@ class StorageCheck:
     claim: Claim
 
     @classmethod
-    def of(cls, urls: Sequence[str], claim: Claim) -> "StorageCheck":
+    def of(cls, urls: Sequence[str], claim: Claim) -> StorageCheck:
         spread = urls[:: len(urls) // _MOST_GLIMPSED_INPUTS + 1]
         return cls({url: _glimpse(url) for url in spread}, claim)
 

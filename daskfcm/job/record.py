@@ -55,7 +55,7 @@ class Record:
             text = content_of(self._status)
         try:
             return Status(**json.loads(text)) if text else None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise self._in_the_way(self._status) from None
 
     def status(self) -> Status:
@@ -146,7 +146,7 @@ class Record:
             progress.poll()
             yield progress
             progress.end("finished", "")
-        except (Cancelled, KeyboardInterrupt):
+        except Cancelled, KeyboardInterrupt:
             progress.end("cancelled", progress.status.step)
         except Exception as error:
             with suppress(Exception):  # the failure itself matters more
@@ -170,7 +170,7 @@ class Record:
             "Move it, or choose another output."
         )
 
-    def _exchange(self, progress: "_Recorded") -> None:
+    def _exchange(self, progress: _Recorded) -> None:
         status, log = progress.status, progress.log
         if log != progress.stored_log:
             put(self._log, log.encode())

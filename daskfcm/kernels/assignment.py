@@ -49,7 +49,7 @@ class Assignment(NamedTuple):
         frame: Frame,
         wanted: Collection[str],
         allocate: Callable[..., Any] = np.empty,
-    ) -> "Assignment":
+    ) -> Assignment:
         """`shape` is that of the centres."""
         n_clusters, n_features = shape
         size = {name: n_rows if name in wanted else 0 for name in PER_ROW}

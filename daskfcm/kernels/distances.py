@@ -20,7 +20,7 @@ class Centers(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, centers: np.ndarray, frame: Frame) -> "Centers":
+    def of(cls, centers: np.ndarray, frame: Frame) -> Centers:
         assert centers.shape[1] <= len(frame.origin)  # kernels check no index
         positions = np.zeros((padded(len(centers)), centers.shape[1]), frame.dtype)
         positions[: len(centers)] = centers

@@ -34,7 +34,7 @@ class FewPulls(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def empty(cls, tile: Tile, n_clusters: int, n_lines: int, m: float) -> "FewPulls":
+    def empty(cls, tile: Tile, n_clusters: int, n_lines: int, m: float) -> FewPulls:
         """With no room in the list where a full product is always quicker."""
         (strips, _, width), dtype = tile.rows.shape, tile.rows.dtype
         n_clusters *= n_clusters >= _LEAST_CLUSTERS

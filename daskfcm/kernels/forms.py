@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from daskfcm.block import form_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def in_any_form(dense: Function) -> Function:
+def in_any_form[Function: Callable[..., Any]](dense: Function) -> Function:
     """Rows that are not a NumPy array go to the function of this name in their form's module.
 
     The first argument is a block or an array.

@@ -17,14 +17,14 @@ class Frame(NamedTuple):
     partial: bool = False  # whether a row that lacks some values is used
 
     @classmethod
-    def identity(cls, n_features: int, dtype: np.dtype, partial: bool = False) -> "Frame":
+    def identity(cls, n_features: int, dtype: np.dtype, partial: bool = False) -> Frame:
         return cls(np.zeros(n_features, dtype), np.ones(n_features, dtype), partial)
 
     @property
     def dtype(self) -> np.dtype:
         return self.origin.dtype
 
-    def spanning(self, width: int) -> "Frame":
+    def spanning(self, width: int) -> Frame:
         """The frame for rows that hold further values of each feature after the first."""
         if width == len(self.origin):
             return self

@@ -11,7 +11,6 @@ import numba
 import platformdirs
 from filelock import FileLock, Timeout
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.types import unliteral
 from numba.extending import overload
 
 from daskfcm import plugins
@@ -28,7 +27,9 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
     )(function)
     # Numba would compile it again for each constant, such as strip 0. Inlining folds those anyway.
     template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
+    dispatcher.get_call_template = lambda kinds, named: template(
+        [*map(numba.types.unliteral, kinds)], named
+    )
     return dispatcher
 
 

@@ -54,7 +54,7 @@ class MembershipSums(NamedTuple):
     typical_rows: np.ndarray
 
     @classmethod
-    def empty(cls, n_clusters: int) -> "MembershipSums":
+    def empty(cls, n_clusters: int) -> MembershipSums:
         return cls(
             np.zeros(4),
             np.zeros(n_clusters, np.int64),
@@ -65,7 +65,7 @@ class MembershipSums(NamedTuple):
             np.full((n_clusters, N_TYPICAL), -1),
         )
 
-    def plus(self, other: "MembershipSums") -> "MembershipSums":
+    def plus(self, other: MembershipSums) -> MembershipSums:
         distances = np.hstack([self.typical_distances, other.typical_distances])
         rows = np.hstack([self.typical_rows, other.typical_rows])
         best = np.lexsort((rows, distances))[:, :N_TYPICAL]

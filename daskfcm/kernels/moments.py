@@ -30,7 +30,7 @@ class Moments:
     @classmethod
     def of(
         cls, running: np.ndarray, partial: bool, n_holding: float, n_used: float, summed: float
-    ) -> "Moments":
+    ) -> Moments:
         """From what `scan_rows` leaves in each lane, and what it returns."""
         totals = running[_TOTAL] if partial else running[_TOTAL, [0] * running.shape[1]]
         weight, mean, squares = _pooled(totals, running[_MEAN], running[_SQUARES])
@@ -41,7 +41,7 @@ class Moments:
     def variance(self) -> np.ndarray:
         return _ratio(self.squares, self.weight)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(
             *_pooled(
                 np.stack([self.weight, other.weight], axis=1),

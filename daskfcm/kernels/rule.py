@@ -3,7 +3,7 @@
 These are the steps that a rule can replace. They serve every form of rows.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from daskfcm.kernels.distances import Centers, squared_distances
 from daskfcm.kernels.jit import replaceable
@@ -16,7 +16,7 @@ from daskfcm.kernels.tile import Tile
 
 # A named tuple of a model's constants, such as `solver.method.FuzzyRule`. Where it has a method
 # named as one of the steps below, that method is compiled into the kernels instead.
-Rule: TypeAlias = Any
+type Rule = Any
 
 
 @replaceable

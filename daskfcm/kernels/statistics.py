@@ -27,7 +27,7 @@ class Statistics:
     weights: np.ndarray  # W = Σ w·uᵐ, clusters × 1, or per feature if rows may be partial
     objective: float  # J = Σ w·uᵐ·d²
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         return Statistics(
             self.sums + other.sums, self.weights + other.weights, self.objective + other.objective
         )

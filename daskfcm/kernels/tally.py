@@ -21,17 +21,17 @@ class Tally(NamedTuple):
     squares: np.ndarray  # Σ w·(x − v)²
 
     @classmethod
-    def empty(cls, n_clusters: int, n_features: int, partial: bool) -> "Tally":
+    def empty(cls, n_clusters: int, n_features: int, partial: bool) -> Tally:
         widths = (n_features if partial else 1, n_features, n_features)
         return cls(np.zeros(n_clusters, np.int64), *(np.zeros((n_clusters, n)) for n in widths))
 
-    def plus(self, other: "Tally") -> "Tally":
+    def plus(self, other: Tally) -> Tally:
         return Tally(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
-    def rescaled(self, factor: float) -> "Tally":
+    def rescaled(self, factor: float) -> Tally:
         return self._replace(offsets=self.offsets * factor, squares=self.squares * factor**2)
 
-    def cut_to(self, n_features: int) -> "Tally":
+    def cut_to(self, n_features: int) -> Tally:
         return Tally(self.sizes, *(part[:, :n_features] for part in self[1:]))
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:

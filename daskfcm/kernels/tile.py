@@ -48,7 +48,7 @@ class Rows(NamedTuple):
     nodata: np.ndarray  # empty if no value stands for missing
 
     @classmethod
-    def of(cls, block: Block, frame: Frame) -> "Rows":
+    def of(cls, block: Block, frame: Frame) -> Rows:
         values = block.values
         if not values.dtype.isnative or values.dtype.char not in "bBhHiIlLqQfd":
             values = values.astype(float_type(values.dtype))
@@ -80,7 +80,7 @@ class Tile(NamedTuple):
     spare: np.ndarray  # two more strips like those of `clusters`
 
     @classmethod
-    def empty(cls, frame: Frame, n_clusters: int, n_summed: int = 0, whole: bool = False) -> "Tile":
+    def empty(cls, frame: Frame, n_clusters: int, n_summed: int = 0, whole: bool = False) -> Tile:
         """One strip, or a `whole` tile of them."""
         dtype, lines = frame.dtype, max(len(frame.origin), n_summed)
         shapes, size = _tile_shapes(lines, n_clusters, dtype.itemsize, frame.partial, whole)

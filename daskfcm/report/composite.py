@@ -56,7 +56,7 @@ def _read(plane: Plane, scene: Input, window: Window, features: list[int]) -> np
     spans = window | {dim: slice(at, at + 1, 1) for dim, at in plane.at.items()}
     wanted = [np.arange(spans[dim].start, spans[dim].stop, spans[dim].step) for dim in dims]
     values = np.empty((*map(len, wanted), len(features)), np.float32)
-    for parts in product(*map(_by_chunk, wanted, scene.source.chunks)):
+    for parts in product(*map(_by_chunk, wanted, scene.source.chunks, strict=True)):
         positions = [each[part] for each, part in zip(wanted, parts, strict=True)]
         region = tuple(slice(int(each[0]), int(each[-1]) + 1) for each in positions)
         rows = scene.read(region).values[:, features]

@@ -26,7 +26,7 @@ class Ruler:
     grows_upward: bool = False  # pixels are counted from the top, as in any image
 
     @classmethod
-    def of(cls, rows: xr.Dataset, dim: str) -> "Ruler":
+    def of(cls, rows: xr.Dataset, dim: str) -> Ruler:
         if "nifti_space" in rows.coords and dim in _VOXEL_DIMS:
             return cls._of_voxels(rows["nifti_space"].attrs, dim)
         name = shortened(dim)
@@ -47,7 +47,7 @@ class Ruler:
         return cls(f"{name} ({unit})" if unit else name, values[0], step, unit, is_up)
 
     @classmethod
-    def _of_voxels(cls, space: dict, dim: str) -> "Ruler":
+    def _of_voxels(cls, space: dict, dim: str) -> Ruler:
         """Along the axis of the world that is nearest to the voxels' own."""
         affine = np.array(space["affine"].split(), float).reshape(4, 4)
         direction = affine[:3, _VOXEL_DIMS.index(dim)]

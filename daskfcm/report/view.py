@@ -2,7 +2,6 @@
 
 import os
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -17,7 +16,7 @@ from daskfcm.store.folders import METADATA
 from daskfcm.store.reader import has_rows, open_arrays, require_rows
 from daskfcm.urls import absolute, content_of
 
-Viewable: TypeAlias = "str | os.PathLike[str] | View"
+type Viewable = str | os.PathLike[str] | View
 
 _MOST_SCENES = 6
 
@@ -39,7 +38,7 @@ class View:
         self.series = Series.of(self.features)
 
     @classmethod
-    def of(cls, result: Viewable) -> "View":
+    def of(cls, result: Viewable) -> View:
         return result if isinstance(result, View) else cls(os.fspath(result))
 
     @property

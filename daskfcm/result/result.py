@@ -50,7 +50,7 @@ class Result:
         return self._url
 
     @property
-    def model(self) -> "FuzzyCMeans":
+    def model(self) -> FuzzyCMeans:
         """The fitted estimator."""
         from daskfcm.estimator import load_model
 
@@ -61,14 +61,14 @@ class Result:
         return summarise(self._url)
 
     @worded_for_python(_Keywords)
-    def clusters(self, classes: "GivenClasses" = None) -> "pd.DataFrame":
+    def clusters(self, classes: GivenClasses = None) -> pd.DataFrame:
         """A line for each cluster or class, in each scene: rows, share, area or volume, centre."""
         from daskfcm.store.sizes import size_table
 
         return size_table(self._url, classes)
 
     @worded_for_python(_Keywords)
-    def to_xarray(self, group: str | None = None) -> "xr.Dataset":
+    def to_xarray(self, group: str | None = None) -> xr.Dataset:
         """The arrays, as Dask's. Of several scenes, `group` names the one whose rows to give."""
         return open_scene(self._url, open_arrays(self._url, is_chunked=True), group, True)
 
@@ -78,7 +78,7 @@ class Result:
         output: Location,
         what: str | Sequence[str] = "labels",
         *,
-        classes: "GivenClasses" = None,
+        classes: GivenClasses = None,
         min_membership: float | None = None,
         group: str | None = None,
         overwrite: bool = False,
@@ -99,7 +99,7 @@ class Result:
         self,
         output: Location = "report.html",
         *,
-        classes: "GivenClasses" = None,
+        classes: GivenClasses = None,
         overwrite: bool = False,
     ) -> str:
         """Draw the result as one HTML file. Returns where it wrote."""
@@ -115,7 +115,7 @@ class Result:
         *,
         verbose: bool = False,
         **options: Any,
-    ) -> "Result":
+    ) -> Result:
         """Assign the rows of files to these clusters. `options` are those of `daskfcm predict`."""
         return self._applied({"input": input, "output": output, **options}, verbose, updates=False)
 
@@ -127,11 +127,11 @@ class Result:
         *,
         verbose: bool = False,
         **options: Any,
-    ) -> "Result":
+    ) -> Result:
         """As `predict`, but the model first takes the rows in, as `partial_fit` does."""
         return self._applied({"input": input, "output": output, **options}, verbose, updates=True)
 
-    def _applied(self, options: dict[str, Any], verbose: bool, updates: bool) -> "Result":
+    def _applied(self, options: dict[str, Any], verbose: bool, updates: bool) -> Result:
         from daskfcm.job.schema import Prediction
 
         job = Prediction.checked(options)

@@ -37,10 +37,10 @@ class Sample:
     def __len__(self) -> int:
         return self.rows.shape[0]
 
-    def __getitem__(self, index: np.ndarray) -> "Sample":
+    def __getitem__(self, index: np.ndarray) -> Sample:
         return type(self)(rows_at(self.rows, index), self.weights[index], self.partial)
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Sample) -> Sample:
         rows = stacked([self.rows, other.rows])
         return Sample(rows, np.concatenate([self.weights, other.weights]), self.partial)
 
@@ -181,7 +181,7 @@ class Sample:
         most = min(most, self.affordable_iterations(len(centers)))
         return self.converge(centers, objective, radius * share, radius, most)
 
-    def distinct(self) -> "Sample":
+    def distinct(self) -> Sample:
         """Equal rows as one with their summed weight, in an order that their values decide."""
         positions = projection(self.filled)
         order = np.argsort(positions)
@@ -195,7 +195,7 @@ class Sample:
 
     def coreset(
         self, size: int, centers: np.ndarray, rng: np.random.Generator, objective: Objective = HARD
-    ) -> "Sample":
+    ) -> Sample:
         """About `size` rows that stand for these, favouring the rows far from every centre."""
         if len(self) <= size:
             return self

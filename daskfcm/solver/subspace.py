@@ -114,7 +114,7 @@ def leading_directions(
     shape, dtype = (sample.rows.shape[1], count + constants.SPARE_DIRECTIONS), sample.rows.dtype
 
     def scatter(piece: Block) -> np.ndarray:
-        shares = (piece.weights / sample.total_weight).astype(dtype)[:, None]
+        shares = (np.asarray(piece.weights) / sample.total_weight).astype(dtype)[:, None]
         if about is None:
             return piece.values.T @ (shares * (piece.values @ basis))
         scores = shares * (piece.values @ basis - about @ basis)

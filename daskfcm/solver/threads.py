@@ -4,10 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
@@ -23,7 +19,9 @@ def on_threads(count: int) -> Iterator[None]:
             _pool.reset(token)
 
 
-def shared_out(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+def shared_out[Piece, Result](
+    work: Callable[[Piece], Result], pieces: Sequence[Piece]
+) -> list[Result]:
     """Each piece's result, in order."""
     if len(pieces) == 1 or (pool := _pool.get()) is None:
         return [work(piece) for piece in pieces]

@@ -85,7 +85,7 @@ class Source(ABC):
         """A row's values as its file holds them, which is how `--nodata` names them."""
         return row
 
-    def coordinates(self) -> "xr.Dataset | None":
+    def coordinates(self) -> xr.Dataset | None:
         """What places the rows in the world (coordinates, CRS), to be copied to the result."""
         return None
 
@@ -93,7 +93,7 @@ class Source(ABC):
         """By name, how much each feature counts in a squared distance. Any other counts once."""
         return {}
 
-    def feature_maps(self) -> "xr.Dataset | None":
+    def feature_maps(self) -> xr.Dataset | None:
         """If each row is a map: for each variable, the name of the feature in each cell."""
         return None
 

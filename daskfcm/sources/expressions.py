@@ -85,7 +85,7 @@ class Expression(NamedTuple):
                     stack.append(values[step] if isinstance(step, str) else dtype.type(step))
         return stack[0]
 
-    def axes(self) -> dict[str, "Expression"]:
+    def axes(self) -> dict[str, Expression]:
         """The x, y and z of a `sphere`. Any other expression is one number, and has none."""
         *arguments, last = self.steps
         if last != FUNCTIONS["sphere"]:
@@ -107,7 +107,7 @@ def parsed(text: str, subject: str) -> Expression:
             raise ValueError("sphere() gives three features, so it must be the whole expression.")
         if not any(isinstance(step, str) for step in steps):
             raise ValueError("It uses no feature, so it is the same in every row.")
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         problem = _NOT_ARITHMETIC
     except ValueError as error:
         problem = str(error)

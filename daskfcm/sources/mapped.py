@@ -35,13 +35,13 @@ class Wrapper(Source):
     def as_stored(self, row: np.ndarray) -> np.ndarray:
         return self.inner.as_stored(row)
 
-    def coordinates(self) -> "xr.Dataset | None":
+    def coordinates(self) -> xr.Dataset | None:
         return self.inner.coordinates()
 
     def feature_weights(self) -> Mapping[str, float]:
         return self.inner.feature_weights()
 
-    def feature_maps(self) -> "xr.Dataset | None":
+    def feature_maps(self) -> xr.Dataset | None:
         return self.inner.feature_maps()
 
 

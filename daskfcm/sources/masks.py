@@ -20,7 +20,7 @@ class MaskChoice(NamedTuple):
     keep: Sequence[float] | None = None  # None keeps every value but zero and the missing ones
 
     @classmethod
-    def of(cls, word: str) -> "MaskChoice":
+    def of(cls, word: str) -> MaskChoice:
         """SCL.tif=4,5 has its own values to keep."""
         found = None if os.path.exists(word) else _WITH_VALUES.fullmatch(word)
         return cls(found[1], [*map(float, found[2].split(","))]) if found else cls(word)

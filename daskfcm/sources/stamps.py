@@ -39,7 +39,7 @@ def _remote_stamps(url: str) -> Iterator[tuple[str, Any]]:
         entries = {path: patiently(files.info, path)}
         if entries[path]["type"] != "file":
             entries = patiently(lambda: files.find(path, detail=True))
-    except (FileNotFoundError, PermissionError):  # a server need not list a folder
+    except FileNotFoundError, PermissionError:  # a server need not list a folder
         entries = {path: {}}
     for name in sorted(entries):
         yield name, [str(entries[name][key]) for key in _STAMPS if key in entries[name]][:1]

@@ -88,7 +88,7 @@ def _crs(rows: xr.Dataset) -> Any:
 
     try:
         return pyproj.CRS.from_cf(dict(mapping))
-    except (pyproj.exceptions.CRSError, KeyError):  # it lacks a parameter
+    except pyproj.exceptions.CRSError, KeyError:  # it lacks a parameter
         return None
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
@@ -18,7 +18,7 @@ from daskfcm.store.colors import cluster_colors
 from daskfcm.urls import absolute, filesystem
 from daskfcm.yaml_text import TextLoader, as_key
 
-GivenClasses: TypeAlias = str | os.PathLike[str] | Sequence[Any] | Mapping[Any, Any] | None
+type GivenClasses = str | os.PathLike[str] | Sequence[Any] | Mapping[Any, Any] | None
 
 _LARGEST_VALUE = 2**15 - 1  # labels have 16 bits, and a sign
 _EXAMPLE = "Write one for each class, as in: - {name: Water, clusters: [0, 3]}"

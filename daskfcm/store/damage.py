@@ -70,7 +70,7 @@ def require_whole(url: str) -> None:
         _decode_the_smallest(list(arrays.values()))
 
 
-def lost_files(path: str, array: "zarr.Array", sizes: Sizes) -> list[str]:
+def lost_files(path: str, array: zarr.Array, sizes: Sizes) -> list[str]:
     """The array's metadata and chunks that are absent or empty."""
     keys = map(array.metadata.encode_chunk_key, product(*map(range, array.cdata_shape)))
     names = (f"{path}/{key}" for key in (METADATA, *(keys if array.ndim else ["c"])))
@@ -85,7 +85,7 @@ def stored_bytes(sizes: Sizes) -> Counter[str]:
     return totals
 
 
-def _was_stored_whole(path: str, array: "zarr.Array", sizes: Sizes, has_members: bool) -> bool:
+def _was_stored_whole(path: str, array: zarr.Array, sizes: Sizes, has_members: bool) -> bool:
     """Results without `STORED_BYTES` lack the chunks of small arrays that equal the fill value."""
     group, _, name = path.rpartition("/")
     if any(getattr(codec, "checksum", False) for codec in array.compressors):
@@ -101,7 +101,7 @@ def _was_stored_whole(path: str, array: "zarr.Array", sizes: Sizes, has_members:
     return is_computed and (array.dtype.kind in "OTU" or bool(np.isnan(array.fill_value)))
 
 
-def _decode_the_smallest(arrays: list["zarr.Array"]) -> None:
+def _decode_the_smallest(arrays: list[zarr.Array]) -> None:
     """With no sizes to compare, a chunk that is cut short shows only when it is decoded."""
     left = _MOST_DECODED_BYTES
     for array in sorted(arrays, key=lambda array: array.nbytes):

@@ -17,7 +17,7 @@ _MOST_UNWRITTEN_BYTES = 2**28  # only a copy by GDAL goes so long without a chec
 
 
 @contextmanager
-def drafting(path: str) -> Iterator["Draft"]:
+def drafting(path: str) -> Iterator[Draft]:
     with io.FileIO(path, "w+") as file:
         yield (draft := Draft(file))
         draft.check()

@@ -44,7 +44,7 @@ def state_of(url: str) -> State:
 def root_attributes(url: str) -> dict[str, Any]:
     try:
         return dict(json.loads(content_of(f"{url}/{METADATA}"))["attributes"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return {}
 
 

@@ -21,7 +21,7 @@ _REFUSALS = {
 }
 
 
-def open_arrays(location: str, group: str | None = None, is_chunked: bool = False) -> "xr.Dataset":
+def open_arrays(location: str, group: str | None = None, is_chunked: bool = False) -> xr.Dataset:
     """The root of a result, or one of its groups. Its arrays are read when they are indexed.
 
     They are Dask's if `is_chunked`. Opening the root checks the whole result for damage.
@@ -58,8 +58,8 @@ def open_arrays(location: str, group: str | None = None, is_chunked: bool = Fals
 
 
 def open_scene(
-    url: str, root: "xr.Dataset", group: str | None, is_chunked: bool = False
-) -> "xr.Dataset":
+    url: str, root: xr.Dataset, group: str | None, is_chunked: bool = False
+) -> xr.Dataset:
     """One scene's rows beside the model, or the root if no `group` is named."""
     if group is None:
         return root
@@ -70,7 +70,7 @@ def open_scene(
     return rows.assign(centers=root["centers"], sizes=root["sizes"]).assign_attrs(root.attrs)
 
 
-def stored_regions(array: "xr.DataArray", dims: Sequence[Any]) -> Iterator[dict[Any, slice]]:
+def stored_regions(array: xr.DataArray, dims: Sequence[Any]) -> Iterator[dict[Any, slice]]:
     """The array's chunks along these dimensions, in C order."""
     stored = array.encoding.get("preferred_chunks", array.sizes)
     spans = (
@@ -80,7 +80,7 @@ def stored_regions(array: "xr.DataArray", dims: Sequence[Any]) -> Iterator[dict[
     return (dict(zip(dims, region, strict=True)) for region in product(*spans))
 
 
-def scene_counts(url: str, root: "xr.Dataset") -> dict[str, list[int]]:
+def scene_counts(url: str, root: xr.Dataset) -> dict[str, list[int]]:
     """The rows of each cluster and then of noise, in each scene, if the result keeps them."""
     if not root.attrs["groups"] or "scene_sizes" not in (found := open_arrays(url, "profile")):
         return {}
@@ -88,12 +88,12 @@ def scene_counts(url: str, root: "xr.Dataset") -> dict[str, list[int]]:
     return {k: [*x, n] for k, x, n in zip(root.attrs["groups"], sizes, noise, strict=True)}
 
 
-def has_rows(root: "xr.Dataset") -> bool:
+def has_rows(root: xr.Dataset) -> bool:
     """A model that was saved alone has none, and nor has a sweep's candidate."""
     return "labels" in root or bool(root.attrs["groups"])
 
 
-def require_rows(url: str, root: "xr.Dataset") -> None:
+def require_rows(url: str, root: xr.Dataset) -> None:
     if not has_rows(root):
         how = ".model.save(OUT, X)" if speaks_python() else f"'daskfcm predict {url} INPUT -o OUT'"
         raise DaskFCMError(f"{url} is a model with no rows. Give it some with {how}, and use OUT.")

@@ -41,7 +41,7 @@ class RowVariable:
     extra: dict[str, int] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
 
-    def for_clusters(self, n_clusters: int) -> "RowVariable":
+    def for_clusters(self, n_clusters: int) -> RowVariable:
         """The variable for the number of clusters that was chosen, which may be under the most."""
         return replace(self, extra={dim: min(size, n_clusters) for dim, size in self.extra.items()})
 

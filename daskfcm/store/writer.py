@@ -39,7 +39,7 @@ class Tiling:
     piece: tuple[int, ...]
 
     @classmethod
-    def of(cls, source: Source, n_clusters: int) -> "Tiling":
+    def of(cls, source: Source, n_clusters: int) -> Tiling:
         chunk = [max(lengths) for lengths in source.chunks]
         piece = list(chunk)
         # Rows' memberships can be far larger than the rows themselves.
@@ -123,7 +123,7 @@ def is_stored(direct: DirectArray, region: Region) -> bool:
             return False  # Zarr would read it as the fill value
         try:
             direct[tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, sizes, strict=True))]
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             return False
     return True
 
@@ -140,14 +140,14 @@ def _links(source: Source) -> dict[str, str]:
 
 
 def write_metadata(
-    url: str, groups: Mapping[str, "xr.Dataset"], attributes: Mapping[str, Any]
+    url: str, groups: Mapping[str, xr.Dataset], attributes: Mapping[str, Any]
 ) -> None:
     """Add each group's small arrays, and last the root's metadata, which makes it a result."""
     patiently(_write_metadata, url, groups, attributes)
 
 
 def _write_metadata(
-    url: str, groups: Mapping[str, "xr.Dataset"], attributes: Mapping[str, Any]
+    url: str, groups: Mapping[str, xr.Dataset], attributes: Mapping[str, Any]
 ) -> None:
     # Put together in memory, so that no reader ever meets a root that lacks something.
     contents: dict[str, Any] = {}

@@ -92,7 +92,7 @@ def _same(found, expected):
     if isinstance(expected, dict):
         return found.keys() == expected.keys() and all(_same(found[k], expected[k]) for k in found)
     if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(_same, found, expected))
+        return len(found) == len(expected) and all(map(_same, found, expected, strict=True))
     return found == (pytest.approx(expected) if isinstance(expected, float) else expected)
 
 

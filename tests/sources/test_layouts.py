@@ -30,7 +30,7 @@ ROOTS = np.repeat(np.cos(np.radians(LAT)) ** 0.5, 5)
 
 def in_files(data, cuts=(0, 31, 62, 90), prefix="z", **options):
     """Their names sort otherwise than their times."""
-    for number, span in enumerate(map(slice, cuts, cuts[1:]), 9):
+    for number, span in enumerate(map(slice, cuts, cuts[1:], strict=False), 9):
         data.isel(time=span).to_netcdf(f"{prefix}{number}.nc", **options)
     return f"{prefix}*.nc"
 

@@ -46,7 +46,7 @@ class Journal:
         names = {name for name in self._unasked if name.startswith(self._question)}
         with blaming(f"Cannot use the checkpoint {self._url}"):
             earlier = self._loaded(asked) if asked in names else None
-            is_same = earlier and all(map(_is_close, earlier.fixed, floats.fixed))
+            is_same = earlier and all(map(_is_close, earlier.fixed, floats.fixed, strict=False))
             entries = [self._loaded(name) or {} for name in names - {asked} if is_same]
             if earlier is None or not any(entries):
                 self.forget_later()
@@ -76,7 +76,7 @@ class Journal:
         content = patiently(content_of, f"{self._url}/{name}")
         try:
             return archive.loads(content)
-        except (BadZipFile, EOFError, ValueError):  # cut short by a power failure
+        except BadZipFile, EOFError, ValueError:  # cut short by a power failure
             return None
 
     def forget_later(self) -> None:

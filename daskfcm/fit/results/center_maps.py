@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 GROUP = "center_maps"
 
 
-def center_maps(model: Model, source: Source) -> "dict[str, xr.Dataset]":
+def center_maps(model: Model, source: Source) -> dict[str, xr.Dataset]:
     """The result's group for them, if there is to be one. A cell that is not used has NaN."""
     if (maps := source.feature_maps()) is None:
         return {}

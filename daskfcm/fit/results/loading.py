@@ -62,7 +62,7 @@ def load_fit(location: str) -> Fit:
 
 
 def _baseline(
-    location: str, result: "xr.Dataset", model: Model, objective: float | None
+    location: str, result: xr.Dataset, model: Model, objective: float | None
 ) -> Baseline | None:
     attrs = result.attrs
     if attrs.get("total_weight"):

@@ -29,7 +29,7 @@ class Profile:
     @classmethod
     def of(
         cls, found: Assignment, place: Place, first: int = 0, costs: Costs | None = None
-    ) -> "Profile":
+    ) -> Profile:
         """From the assignment of a chunk's rows, from its row `first` on."""
         rows = found.membership_sums.typical_rows
         line, column = np.divmod(first + np.maximum(rows, 0), max(place.shape[-1], 1))
@@ -47,7 +47,7 @@ class Profile:
     def n_noise(self) -> int:
         return int(self.scene_counts[:, -1].sum())
 
-    def __add__(self, other: "Profile") -> "Profile":
+    def __add__(self, other: Profile) -> Profile:
         return Profile(
             self.tally.plus(other.tally),
             self.membership_sums.plus(other.membership_sums),

@@ -139,7 +139,7 @@ def _attributes(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _model_arrays(fit: Fit, sizes: np.ndarray | None) -> "xr.Dataset":
+def _model_arrays(fit: Fit, sizes: np.ndarray | None) -> xr.Dataset:
     import xarray as xr
 
     model, own = fit.model, vars(fit.model.variant)
@@ -160,7 +160,7 @@ def _model_arrays(fit: Fit, sizes: np.ndarray | None) -> "xr.Dataset":
     )
 
 
-def _profile_arrays(fit: Fit, profile: Profile, typical: np.ndarray) -> "xr.Dataset":
+def _profile_arrays(fit: Fit, profile: Profile, typical: np.ndarray) -> xr.Dataset:
     import xarray as xr
 
     membership_sums, tally = profile.membership_sums, fit.model.tally or profile.tally

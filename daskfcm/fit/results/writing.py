@@ -16,7 +16,7 @@ from daskfcm.errors import blaming
 from daskfcm.execution.checkpoint.archive import digest
 from daskfcm.execution.dataset import Dataset
 from daskfcm.execution.layout import Chunk, Place
-from daskfcm.execution.reduction import Reduction, Storing, Summary
+from daskfcm.execution.reduction import Reduction, Storing
 from daskfcm.execution.sharing import Both
 from daskfcm.fit.model import Model
 from daskfcm.fit.results.profile import Profile, profile_fields
@@ -56,7 +56,7 @@ class RowWriter:
         data, writing = self._prepared(model)
         return data.reduce(replace(writing, reach=reach), "Writing", by_task=True)
 
-    def write_beside(self, model: Model, work: Reduction[Summary]) -> Summary:
+    def write_beside[Summary](self, model: Model, work: Reduction[Summary]) -> Summary:
         """Make a pass of a fit that is expected to end with this model."""
         label = f"Pass {self._data.n_passes + 1}, and writing"
         data, writing = self._prepared(model)
@@ -65,7 +65,7 @@ class RowWriter:
         self._written = digest(model.centers, model.variant), profile
         return summary
 
-    def _prepared(self, model: Model) -> tuple[Dataset, "_Writing"]:
+    def _prepared(self, model: Model) -> tuple[Dataset, _Writing]:
         """Makes the arrays, and gives the data in their chunks."""
         data, claim, ids = self._data, self._claim, self._ids
         self.has_begun, self._written = True, None

@@ -41,7 +41,7 @@ class Baseline:
     residuals: np.ndarray  # each feature's mean (x − v)², to the nearest centre
 
     @classmethod
-    def of(cls, model: Model, rows: Witnesses, total_weight: float, n_rows: float) -> "Baseline":
+    def of(cls, model: Model, rows: Witnesses, total_weight: float, n_rows: float) -> Baseline:
         is_known = n_rows >= _LEAST_FITTED_ROWS * len(model.centers)
         residuals = _NO_RESIDUALS
         if len(model.mean) <= _MOST_RESIDUALS:
@@ -50,13 +50,13 @@ class Baseline:
         return cls(total_weight, _reach(rows) if is_known else None, residuals)
 
     @classmethod
-    def from_objective(cls, model: Model, objective: float, total_weight: float) -> "Baseline":
+    def from_objective(cls, model: Model, objective: float, total_weight: float) -> Baseline:
         """For a result that stores none. A fuzzy cost is under d², so this leaves much room."""
         cost = objective / total_weight
         reach = ((2 * cost, 10 * cost),) * (len(model.centers) + 1)
         return cls(total_weight, reach if objective else None, _NO_RESIDUALS)
 
-    def after(self, earlier: "Baseline | None") -> "Baseline":
+    def after(self, earlier: Baseline | None) -> Baseline:
         """That of an update, from this one of its new rows. Its weight has the old rows too."""
         if earlier is None or earlier.reach is None or self.reach is None:
             return self
@@ -121,7 +121,7 @@ class Costs:
         reach: Reach,
         nearest: np.ndarray | None = None,
         labels: np.ndarray | None = None,
-    ) -> "Costs":
+    ) -> Costs:
         """`block` is prepared. The rest is from `Model.assign`, if that has been asked already."""
         at, sums = model.placed(block.values.dtype), np.zeros((3, len(model.mean)))
         if nearest is None or labels is None:
@@ -146,7 +146,7 @@ class Costs:
         objective = float(found.objective * at.unit**2)
         return cls(len(rows), weight, objective, far_share * weight, log * weight, sums)
 
-    def __add__(self, other: "Costs") -> "Costs":
+    def __add__(self, other: Costs) -> Costs:
         return Costs(*(value + getattr(other, name) for name, value in vars(self).items()))
 
 
@@ -162,7 +162,7 @@ class Drift:
     @classmethod
     def of(
         cls, costs: Costs, model: Model, objective: float | None, baseline: Baseline | None
-    ) -> "Drift":
+    ) -> Drift:
         """`objective` and `baseline` are those of the model's fit."""
         if baseline is None or not costs.weight:
             return cls()

@@ -31,7 +31,7 @@ class Witnesses:
         return np.bincount(self.labels[self.labels >= 0], minlength=self.distances.shape[1])
 
     @classmethod
-    def of(cls, model: Model, sample: SampledRows, total_weight: float) -> "Witnesses":
+    def of(cls, model: Model, sample: SampledRows, total_weight: float) -> Witnesses:
         """`total_weight` is above the sample's if the centres rest on earlier rows too."""
         n_clusters, n_features = model.centers.shape
         labels = model.assign(Block(sample.rows), ["labels"]).labels

@@ -7,7 +7,7 @@ whatever instructions the processor has.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -15,7 +15,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 # Four vectors of sums and their operands must fit in the register file.
 _FEATURES = config.CPU_FEATURES

@@ -30,7 +30,7 @@ class SparseRows(NamedTuple):
     scale: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, frame: Frame, rule: Rule) -> "SparseRows":
+    def of(cls, block: Block, frame: Frame, rule: Rule) -> SparseRows:
         rows: csr_array = block.values
         assert is_euclidean(rule) and not frame.partial
         assert rows.shape[1] == len(frame.scale)  # kernels check no index
@@ -70,7 +70,7 @@ class SparseCenters(NamedTuple):
     line: np.ndarray  # working memory: a number for each cluster, in whole vectors
 
     @classmethod
-    def of(cls, centers: np.ndarray, frame: Frame, rows: SparseRows) -> "SparseCenters":
+    def of(cls, centers: np.ndarray, frame: Frame, rows: SparseRows) -> SparseCenters:
         size, n_features = centers.shape
         assert n_features == len(rows.scale)  # kernels check no index
         table, line = np.zeros(centers.size + LANES), np.zeros(size + LANES)
@@ -79,9 +79,7 @@ class SparseCenters(NamedTuple):
         return placed
 
     @staticmethod
-    def measure(
-        rule: Rule, tile: Tile, strip: int, centers: "SparseCenters", has_gaps: bool
-    ) -> None:
+    def measure(rule: Rule, tile: Tile, strip: int, centers: SparseCenters, has_gaps: bool) -> None:
         rows, size, line = centers.rows, centers.size, centers.line
         for lane in range(LANES):
             row = int(tile.features[strip, 0, lane])

@@ -52,7 +52,7 @@ def open_table(
     return parsed_source(name, tables, selection, scratch, wanted)
 
 
-def _tables_of(url: str, selection: Selection) -> Iterator["_TextFile"]:
+def _tables_of(url: str, selection: Selection) -> Iterator[_TextFile]:
     """The file, or each member of an archive."""
     if not file_name(url).lower().endswith(".zip"):
         yield _TextFile(url, None, selection)

@@ -33,7 +33,7 @@ def open_table(
     return parsed_source(name, sheets, selection, scratch, wanted)
 
 
-def _sheets(url: str, selection: Selection) -> Iterator["_Sheet"]:
+def _sheets(url: str, selection: Selection) -> Iterator[_Sheet]:
     """Those that --variable names, or else the only one that holds numbers."""
     calamine = optional("python_calamine", "excel", f"Reading {url}")
     files, path = filesystem(url)

@@ -40,7 +40,7 @@ def is_stack(url: str) -> bool:
             others = (x for x in pages if x.index and not x.keyframe.subfiletype & _NOT_DATA)
             is_volume = file.pages.first.is_volumetric or file.is_stk
             return file.is_ome or file.is_imagej or is_volume or any(True for _ in others)
-    except (ValueError, IndexError):  # GDAL will say what is wrong with it
+    except ValueError, IndexError:  # GDAL will say what is wrong with it
         return False
     finally:
         tifffile.logger().removeFilter(silence)

@@ -101,7 +101,7 @@ def _above(url: str) -> Iterator[tuple[str, tuple[str, zarr.Array]]]:
         url = re.sub(r"[/\\][^/\\]*$", "", url)
         try:
             group = _node(url) if url else None
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             return
         if not isinstance(group, zarr.Group):
             return

@@ -226,7 +226,7 @@ def _cell_names(grid: Grid, samples: Mapping[str, int]) -> tuple[tuple[str, ...]
     return tuple(names), are_named
 
 
-def _rounded_labels(coordinates: "xr.Dataset | None", dim: str) -> tuple[str, ...]:
+def _rounded_labels(coordinates: xr.Dataset | None, dim: str) -> tuple[str, ...]:
     """The same whether a file has its coordinates in single precision or in double."""
     if coordinates is None or dim not in coordinates.coords or coordinates[dim].dtype.kind != "f":
         return _labels(coordinates, dim)
@@ -244,7 +244,7 @@ def counted(dim: str, count: int) -> tuple[str, ...]:
     return tuple(f"{dim}_{number}" for number in range(1, count + 1))
 
 
-def _labels(coordinates: "xr.Dataset | None", dim: str) -> tuple[str, ...]:
+def _labels(coordinates: xr.Dataset | None, dim: str) -> tuple[str, ...]:
     """A name for each step along the dimension, or none if its coordinate does not give them."""
     if coordinates is None or dim not in coordinates.coords:
         return ()
@@ -258,7 +258,7 @@ def _labels(coordinates: "xr.Dataset | None", dim: str) -> tuple[str, ...]:
     return tuple(labels) if len(set(labels)) == len(labels) else ()
 
 
-def _along(dims: Mapping[str, int], coordinates: "xr.Dataset | None") -> "xr.Dataset | None":
+def _along(dims: Mapping[str, int], coordinates: xr.Dataset | None) -> xr.Dataset | None:
     if coordinates is None:
         return None
     return coordinates.drop_dims([dim for dim in coordinates.dims if dim not in dims])

@@ -19,7 +19,7 @@ class Grid:
     name: str
     layers: Sequence[Layer]
     files: tuple[str, ...] = ()
-    coordinates: "xr.Dataset | None" = None
+    coordinates: xr.Dataset | None = None
     staged: tuple[str, ...] = ()
     has_variables: bool = False  # whether the layers' names are the file's own
     are_separate: bool = False  # whether its layers have nothing in common but their file
@@ -32,9 +32,9 @@ class Grid:
     zero_is_background: bool = False
     notes: tuple[str, ...] = ()
     # Does what is worth doing only for the layers that are used, such as copying them.
-    opener: "Callable[[Grid], Grid] | None" = None
+    opener: Callable[[Grid], Grid] | None = None
 
-    def holding(self, layers: Sequence[Layer]) -> "Grid":
+    def holding(self, layers: Sequence[Layer]) -> Grid:
         """With only these of its layers, ready to be read."""
         grid = replace(self, layers=layers, opener=None)
         if self.opener is not None:

@@ -70,7 +70,7 @@ def _on_maps(stack: Stack, first: Stack) -> str:
     return difference(stack.maps, first.maps)
 
 
-def difference(own: "xr.Dataset | None", other: "xr.Dataset | None") -> str:
+def difference(own: xr.Dataset | None, other: xr.Dataset | None) -> str:
     """What places two grids of one shape differently, worded to follow 'it'. Or nothing."""
     if own is None or other is None:
         return ""
@@ -99,7 +99,7 @@ def difference(own: "xr.Dataset | None", other: "xr.Dataset | None") -> str:
     return ""
 
 
-def _control_points(coordinates: "xr.Dataset") -> list[tuple[float, ...]]:
+def _control_points(coordinates: xr.Dataset) -> list[tuple[float, ...]]:
     points = json.loads(attributes_with("gcps", coordinates).get("gcps", "{}")).get("features", ())
     return sorted(
         (x["properties"]["row"], x["properties"]["col"], *x["geometry"]["coordinates"][:2])
@@ -107,7 +107,7 @@ def _control_points(coordinates: "xr.Dataset") -> list[tuple[float, ...]]:
     )
 
 
-def _agree(own: "xr.DataArray", other: "xr.DataArray") -> bool:
+def _agree(own: xr.DataArray, other: xr.DataArray) -> bool:
     if own.sizes != other.sizes:
         return False
     # Of a swath's coordinates, which are as large as its data, a lattice is enough.

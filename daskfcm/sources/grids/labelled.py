@@ -110,7 +110,7 @@ def _in_reach(group: str, coordinates: Sequence[Variable]) -> Iterator[Variable]
     yield from (x for x in coordinates if len(x.layer.dims) > 1 and _is_axis(x))
 
 
-def _coordinate(variable: Variable) -> "xr.Variable":
+def _coordinate(variable: Variable) -> xr.Variable:
     import xarray as xr
 
     layer = variable.decodable(variable.layer)
@@ -155,13 +155,13 @@ class _Floats:
         return np.where(values == nodata, np.nan, values)
 
 
-def _with_dates(variable: "xr.Variable") -> "xr.Variable":
+def _with_dates(variable: xr.Variable) -> xr.Variable:
     """Times that xarray cannot decode stay numbers, with units that it will not trip over."""
     import xarray as xr
 
     try:
         alone = xr.decode_cf(xr.Dataset({"it": variable}), decode_timedelta=False)
         return alone.load().drop_encoding().variables["it"]
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         variable.attrs["time_units"] = variable.attrs.pop("units")
         return variable

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def with_maps(stack: Stack, names: Sequence[str], coordinates: "xr.Dataset | None") -> Stack:
+def with_maps(stack: Stack, names: Sequence[str], coordinates: xr.Dataset | None) -> Stack:
     """`names` has one for each layer, and the stack must still have all of their features."""
     import xarray as xr
 

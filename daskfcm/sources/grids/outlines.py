@@ -87,7 +87,7 @@ class _Placement:
     to_world: Move
 
     @classmethod
-    def of(cls, stack: Stack, url: str) -> "_Placement":
+    def of(cls, stack: Stack, url: str) -> _Placement:
         import pyproj
         from affine import Affine
 

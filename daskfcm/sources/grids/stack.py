@@ -34,7 +34,7 @@ class Stack:
     sizes: Mapping[str, int]  # of the sample dimensions
     features: tuple[str, ...]
     has_feature_names: bool
-    coordinates: "xr.Dataset | None" = None
+    coordinates: xr.Dataset | None = None
     files: tuple[str, ...] = ()
     staged: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Stack:
     numbers: tuple[int, ...] = ()  # each feature's number in its file, if they are not 1, 2, …
     omitted: tuple[str, ...] = ()  # the names and numbers of bands that its reader left out
     unpacking_bytes: int = 0
-    maps: "xr.Dataset | None" = None  # see `Source.feature_maps`
+    maps: xr.Dataset | None = None  # see `Source.feature_maps`
     feature_weights: Mapping[str, float] = field(default_factory=dict)  # zero leaves one out
 
     @property
@@ -119,13 +119,13 @@ class GridSource(Source):
         pairs = zip(self._stack.owners, row, strict=True)
         return np.array([x.coding.stored(value, np.dtype(x.array.dtype)) for x, value in pairs])
 
-    def coordinates(self) -> "xr.Dataset | None":
+    def coordinates(self) -> xr.Dataset | None:
         return self._whole.coordinates
 
     def feature_weights(self) -> Mapping[str, float]:
         return self._whole.feature_weights
 
-    def feature_maps(self) -> "xr.Dataset | None":
+    def feature_maps(self) -> xr.Dataset | None:
         return self._whole.maps
 
     def __getstate__(self) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class _Unpacked:
     def __getitem__(self, region: Region) -> np.ndarray:
         spans = [range(size)[part] for size, part in zip(self.shape, region, strict=True)]
         result = np.empty([len(span) for span in spans], self.dtype)
-        for parts in product(*map(_overlaps, spans, self.stored, self.shape)):
+        for parts in product(*map(_overlaps, spans, self.stored, self.shape, strict=True)):
             chunk, within_chunk, within_result = zip(*parts, strict=True)
             result[within_result] = self._copy(chunk)[within_chunk]
         return result

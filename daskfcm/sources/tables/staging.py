@@ -16,7 +16,7 @@ class StagedPiece:
     n_rows: int
 
     @classmethod
-    def of(cls, table: pa.Table, url: str) -> "StagedPiece":
+    def of(cls, table: pa.Table, url: str) -> StagedPiece:
         with (
             blaming(f"Cannot write the working copy {url}"),
             private_file(url) as file,
