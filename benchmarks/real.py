@@ -56,13 +56,22 @@ def _picture(name: str) -> np.ndarray:
 
 
 def tokens() -> np.ndarray:
-    """The token embeddings of paraphrase-multilingual-MiniLM-L12-v2, at unit length."""
+    """The token embeddings of paraphrase-multilingual-MiniLM-L12-v2."""
+    model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    return _unit_rows_of(model, "embeddings.word_embeddings.weight")
+
+
+def gpt2() -> np.ndarray:
+    """The token embeddings of GPT-2."""
+    return _unit_rows_of("openai-community/gpt2", "wte.weight")
+
+
+def _unit_rows_of(model: str, tensor: str) -> np.ndarray:
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
-    model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     with safe_open(hf_hub_download(model, "model.safetensors"), "np") as file:
-        X = file.get_tensor("embeddings.word_embeddings.weight")
+        X = file.get_tensor(tensor)
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 

@@ -1,46 +1,70 @@
 """Fits of real data with default settings, beside the fastest tools for hard k-means."""
 
+import os
+import subprocess
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import faiss
 import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
-from superkmeans import SuperKMeans
 
 from benchmarks import real
 from benchmarks.tools import table, timed
 from daskfcm import FuzzyCMeans
 
 CASES = {"earth": (8, 32), "flights": (8, 30), "patches": (16, 64), "fashion": (10, 100)}
-CASES |= {"tokens": (100, 1000), "brain": (12,), "glosses": (50,)}
+CASES |= {"tokens": (100, 1000), "glosses": (50,), "brain": (12,), "gpt2": (64,)}
 _SEEDS, _ENOUGH_SECONDS = 3, 5  # a tool gets no further seed once it has taken so long
 _MOST_FOR_ALL_ROWS = 100  # clusters. With more, scikit-learn and oneDAL take many minutes.
 
 
-def _estimator(kind: type, X: np.ndarray, c: int, seed: int) -> tuple[np.ndarray, Any]:
-    model = kind(c, random_state=seed).fit(X)
-    return model.cluster_centers_, model
-
-
-def _faiss(X: np.ndarray, c: int, seed: int) -> tuple[np.ndarray, Any]:
-    model = faiss.Kmeans(X.shape[1], c, seed=seed)
-    model.train(X)
-    return model.centroids, model.assign(X)
-
-
-def _super_k_means(X: np.ndarray, c: int, seed: int) -> tuple[np.ndarray, Any]:
+# It has no build for this Python. As the others do, it warms up before it is timed.
+_SUPER_K_MEANS = """
+import sys, time, numpy as np
+from superkmeans import SuperKMeans
+def fit(X, c, seed):
     model = SuperKMeans(c, X.shape[1], seed=seed)
     centers = model.train(X)
     return centers, model.assign(X, centers)
+X = np.load("X.npy")
+fit(X[:: len(X) // 5000].copy(), 4, 0)
+started = time.perf_counter()
+centers, _ = fit(X, int(sys.argv[1]), int(sys.argv[2]))
+np.savez("found", seconds=time.perf_counter() - started, centers=centers)
+"""
+
+type Run = tuple[float, np.ndarray, Any]  # the seconds, the centres and the model
+
+
+def _estimator(kind: type, X: np.ndarray, c: int, seed: int) -> Run:
+    seconds, model = timed(lambda: kind(c, random_state=seed).fit(X))
+    return seconds, model.cluster_centers_, model
+
+
+def _faiss(X: np.ndarray, c: int, seed: int) -> Run:
+    model = faiss.Kmeans(X.shape[1], c, seed=seed)
+    seconds, _ = timed(lambda: (model.train(X), model.assign(X)))
+    return seconds, model.centroids, model
+
+
+def _super_k_means(X: np.ndarray, c: int, seed: int) -> Run:
+    script = [os.environ["SUPERKMEANS_PYTHON"], "-c", _SUPER_K_MEANS, str(c), str(seed)]
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "X.npy"), X)
+        subprocess.run(script, cwd=folder, check=True)
+        with np.load(Path(folder, "found.npz")) as found:
+            return float(found["seconds"]), found["centers"], None
 
 
 # Each finds centres, and labels every row.
-TOOLS: dict[str, Callable[..., tuple[np.ndarray, Any]]] = {
+TOOLS: dict[str, Callable[..., Run]] = {
     "daskfcm": partial(_estimator, FuzzyCMeans),
     "scikit-learn": partial(_estimator, sklearn.cluster.KMeans),
     "oneDAL": partial(_estimator, sklearnex.cluster.KMeans),
@@ -58,14 +82,13 @@ def _error(X: np.ndarray, centers: np.ndarray) -> float:
     return error
 
 
-def _runs(tool: str, X: np.ndarray, c: int) -> list[tuple[float, np.ndarray, Any]]:
+def _runs(tool: str, X: np.ndarray, c: int) -> list[Run]:
     """In order of their seconds, after one on a few rows that warms up."""
     TOOLS[tool](X[:: len(X) // 5000].copy(), 4, 0)
-    runs: list[tuple[float, np.ndarray, Any]] = []
+    runs: list[Run] = []
     while len(runs) < _SEEDS and sum(run[0] for run in runs) < _ENOUGH_SECONDS:
         time.sleep(0.3)  # until the threads of the last library have stopped spinning
-        seconds, found = timed(partial(TOOLS[tool], X, c, len(runs)))
-        runs.append((seconds, *found))
+        runs.append(TOOLS[tool](X, c, len(runs)))
     return sorted(runs, key=lambda run: run[0])
 
 

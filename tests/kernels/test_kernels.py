@@ -53,7 +53,7 @@ def test_each_cluster_keeps_its_precision_when_few_rows_pull_on_it(dtype, m, n_f
 
     used = np.isfinite(X).all(axis=1) | frame.partial
     S, W, J = oracle.statistics(X[used], centers, m, weights[used])
-    error = 20 * np.finfo(dtype).eps * m / (m - 1)
+    error = 20 * float(np.finfo(dtype).eps) * m / (m - 1)
     slack = error * W + 1e-25
     assert (np.abs(found.sums - S) <= 5 * slack).all()
     assert (np.abs(found.weights - W) <= slack).all()

@@ -46,7 +46,7 @@ class Journal:
         names = {name for name in self._unasked if name.startswith(self._question)}
         with blaming(f"Cannot use the checkpoint {self._url}"):
             earlier = self._loaded(asked) if asked in names else None
-            is_same = earlier and all(map(_is_close, earlier.fixed, floats.fixed, strict=False))
+            is_same = earlier and all(map(_is_close, earlier.fixed, floats.fixed, strict=True))
             entries = [self._loaded(name) or {} for name in names - {asked} if is_same]
             if earlier is None or not any(entries):
                 self.forget_later()
