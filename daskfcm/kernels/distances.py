@@ -10,8 +10,8 @@ import numpy as np
 
 from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import step
-from daskfcm.kernels.simd.microtiles import GROUP, padded
-from daskfcm.kernels.simd.vectors import full, load, store
+from daskfcm.kernels.simd.microtiles import padded
+from daskfcm.kernels.simd.vectors import SUMS_AT_ONCE, full, load, store
 from daskfcm.kernels.tile import Tile, presence_line
 
 
@@ -33,19 +33,20 @@ def squared_distances(tile: Tile, strip: int, centers: np.ndarray, has_gaps: boo
     if has_gaps:
         _over_present_features(tile, strip, centers)
         return
-    for k in range(0, len(centers), GROUP):
-        # Four centres at a time, so that each load of x is used four times.
+    for k in range(0, len(centers), SUMS_AT_ONCE):  # which share each load of x
         d0 = d1 = d2 = d3 = full(centers, 0)
         for j in range(centers.shape[1]):
             x = load(tile.features, strip, j)
             d0 += (x - centers[k, j]) * (x - centers[k, j])
             d1 += (x - centers[k + 1, j]) * (x - centers[k + 1, j])
-            d2 += (x - centers[k + 2, j]) * (x - centers[k + 2, j])
-            d3 += (x - centers[k + 3, j]) * (x - centers[k + 3, j])
+            if SUMS_AT_ONCE == 4:
+                d2 += (x - centers[k + 2, j]) * (x - centers[k + 2, j])
+                d3 += (x - centers[k + 3, j]) * (x - centers[k + 3, j])
         store(tile.clusters, strip, k, d0)
         store(tile.clusters, strip, k + 1, d1)
-        store(tile.clusters, strip, k + 2, d2)
-        store(tile.clusters, strip, k + 3, d3)
+        if SUMS_AT_ONCE == 4:
+            store(tile.clusters, strip, k + 2, d2)
+            store(tile.clusters, strip, k + 3, d3)
 
 
 @step

@@ -10,6 +10,8 @@ from typing import Any
 import numba
 import platformdirs
 from filelock import FileLock, Timeout
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
@@ -20,11 +22,24 @@ from daskfcm.errors import logger
 _SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
+class _StepLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel. Alone, a step's loops would be unrolled until registers spill."""
+
+
+class _StepCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _StepLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_INLINED = {**_SETTINGS, "forceinline": True, "pipeline_class": _StepCompiler}
+
+
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function into the kernels that call it, so that vectors stay in registers."""
-    dispatcher = numba.njit(
-        **_SETTINGS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-    )(function)
+    dispatcher = numba.njit(**_INLINED, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
     # Numba would compile it again for each constant, such as strip 0. Inlining folds those anyway.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda kinds, named: template(
@@ -39,7 +54,7 @@ def replaceable(default: Callable[..., Any]) -> Callable[..., Any]:
     Failing that, one of the centres' does, which is how another form of rows is measured.
     """
 
-    @overload(default, strict=False, jit_options={**_SETTINGS, "forceinline": True})
+    @overload(default, strict=False, jit_options=_INLINED)
     def implementation(rule: Any, tile: Any, strip: Any, centers: Any, rest: Any) -> Any:
         for_form = getattr(centers.instance_class, default.__name__, default)
         return getattr(rule.instance_class, default.__name__, for_form)

@@ -12,7 +12,16 @@ from daskfcm.kernels.frame import Frame
 from daskfcm.kernels.jit import kernel, step
 from daskfcm.kernels.rule import Rule, measure, weigh
 from daskfcm.kernels.simd.microtiles import GROUP, add_totals, load_microtile, load_repeated, padded
-from daskfcm.kernels.simd.vectors import Vector, full, lanes, load, store, total, where
+from daskfcm.kernels.simd.vectors import (
+    SUMS_AT_ONCE,
+    Vector,
+    full,
+    lanes,
+    load,
+    store,
+    total,
+    where,
+)
 from daskfcm.kernels.tile import STRETCH, WEIGHT, Rows, Tile, load_strip, look_ahead, vectors
 
 _CLUSTERS_IN_CACHE = 256  # whose lines stay in the second cache while all features pass them
@@ -51,12 +60,11 @@ def weighted_sums(
     frame = frame.spanning(block.values.shape[1])
     n_clusters, ones = len(centers), centers.shape[1] + n_moments
     tile = Tile.empty(frame, n_clusters, n_summed=ones + 1, whole=True)
-    blocks = np.zeros((tile.features.shape[1] // GROUP, padded(n_clusters) // GROUP, GROUP**2))
+    blocks = np.zeros((tile.features.shape[1] // GROUP, padded(n_clusters), GROUP))
     rows, placed = Rows.of(block, frame), Centers.of(centers, frame)
     few = FewPulls.empty(tile, n_clusters, ones, getattr(rule, "m", 2))
     objective = _accumulate(rows, frame, rule, placed, ones, tile, blocks, few, errors)
-    sums = blocks.reshape(len(blocks), -1, GROUP)[:, :n_clusters].swapaxes(0, 1)
-    sums = sums.reshape(n_clusters, -1)
+    sums = blocks[:, :n_clusters].swapaxes(0, 1).reshape(n_clusters, -1)
     weights = (
         sums[:, ones : ones + 1] if ones % GROUP else sums[:, ones : ones + GROUP].sum(1)[:, None]
     )
@@ -81,7 +89,7 @@ def _accumulate(
     few: FewPulls,
     errors: np.ndarray,
 ) -> float:
-    """`sums` is feature groups × cluster groups × 16. Line `ones` is set to 1, so its sum is W."""
+    """`sums` is feature groups × clusters × 4. Line `ones` is set to 1, so its sum is W."""
     most_strips, _, width = tile.rows.shape
     objective, n_seen, next_trial = 0.0, 0, 0 if len(few.rows) else rows.size
     for first in range(0, rows.size, most_strips * width):
@@ -130,15 +138,15 @@ def weigh_strip(rule: Rule, tile: Tile, strip: int, centers: Centers) -> tuple[V
 def _add_products(
     tile: Tile, strips: int, n_lines: int, sums: np.ndarray, rows: Rows, ahead: int, n_features: int
 ) -> None:
-    """Add cluster line k × feature line j over the tile's rows, for four k and four j at a time.
+    """Add cluster line k × feature line j over the tile's rows, for a few k and four j at a time.
 
     Meanwhile the rows from `ahead` on are fetched.
     """
-    width, last = tile.rows.shape[2], tile.clusters.shape[1] - GROUP
+    width, last = tile.rows.shape[2], tile.clusters.shape[1] - SUMS_AT_ONCE
     n_groups = (n_lines + GROUP - 1) // GROUP
     for turn in range((last // _CLUSTERS_IN_CACHE + 1) * n_groups):
         band, j = turn // n_groups * _CLUSTERS_IN_CACHE, turn % n_groups * GROUP
-        for k in range(band, min(band + _CLUSTERS_IN_CACHE, last + GROUP), GROUP):
+        for k in range(band, min(band + _CLUSTERS_IN_CACHE, last + 1), SUMS_AT_ONCE):
             s0 = s1 = s2 = s3 = full(tile.features, 0)
             for strip in range(strips):
                 # Here, where they are spread out: the processor drops requests that come in bursts.
@@ -152,9 +160,13 @@ def _add_products(
                     x = load_microtile(tile.features, strip, j, quarter)
                     s0 += x * load_repeated(tile.clusters, strip, k, quarter)
                     s1 += x * load_repeated(tile.clusters, strip, k + 1, quarter)
-                    s2 += x * load_repeated(tile.clusters, strip, k + 2, quarter)
-                    s3 += x * load_repeated(tile.clusters, strip, k + 3, quarter)
-            add_totals(sums, j // GROUP, k // GROUP, (s0, s1, s2, s3))
+                    if SUMS_AT_ONCE == 4:
+                        s2 += x * load_repeated(tile.clusters, strip, k + 2, quarter)
+                        s3 += x * load_repeated(tile.clusters, strip, k + 3, quarter)
+            if SUMS_AT_ONCE == 4:
+                add_totals(sums, j // GROUP, k, (s0, s1, s2, s3))
+            else:
+                add_totals(sums, j // GROUP, k, (s0, s1))
 
 
 @step
@@ -167,4 +179,4 @@ def _add_pulls(tile: Tile, strips: int, group: int, sums: np.ndarray) -> None:
             s1 += load(tile.clusters, strip, k + 1)
             s2 += load(tile.clusters, strip, k + 2)
             s3 += load(tile.clusters, strip, k + 3)
-        add_totals(sums, group, k // GROUP, (s0, s1, s2, s3))
+        add_totals(sums, group, k, (s0, s1, s2, s3))

@@ -62,7 +62,7 @@ def test_compiles_where_files_cannot_be_locked(tmp_path, code):
 @pytest.mark.parametrize(("name", "features"), [("generic", ""), ("haswell", "+avx2,+fma")])
 def test_every_kernel_on_narrower_vectors(name, features):
     """This process tests the widest that the processor has."""
-    if features and VECTOR_BYTES == 64:
+    if features and VECTOR_BYTES < 256:
         pytest.skip("this processor has nothing wider, and may lack AVX2")
     tests = Path(__file__).with_name("test_kernels.py")
     done = subprocess.run(

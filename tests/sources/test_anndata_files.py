@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from table_reading import following, ids, opened, values
 
@@ -47,8 +48,9 @@ def test_random_conventions_read_as_anndata_reads_them(tmp_path, monkeypatch, se
         data.write_h5ad(path := tmp_path / "t.h5ad", compression=[None, "gzip"][seed // 6])
         expected = anndata.read_h5ad(path)
     else:
-        with anndata.settings.override(zarr_write_format=2 + seed // 6):
+        with zarr.config.set({"default_zarr_format": 2 + seed // 6}):
             data.write_zarr(path := tmp_path / "t.zarr")
+        assert (path / ".zgroup").exists() == (seed < 6)
         expected = anndata.read_zarr(path)
 
     source = opened(path)

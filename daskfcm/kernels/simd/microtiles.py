@@ -77,10 +77,10 @@ def every_other(builder: Any, parts: list[Any], like: Any, parity: int) -> list[
 
 
 @intrinsic
-def add_totals(typing: Any, sums: Any, row: Any, column: Any, vectors: Any) -> Any:
-    """Add the total of each quarter of four vectors to the float64 sums[row, column, :16]."""
+def add_totals(typing: Any, sums: Any, group: Any, first: Any, vectors: Any) -> Any:
+    """Add the total of quarter q of vector i to the float64 sums[group, first + i, q]."""
     vector = vectors.dtype
-    count = vector.count // GROUP
+    count, block = vector.count // GROUP, VectorType(sums.dtype, GROUP * vectors.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         parts = [
@@ -88,10 +88,9 @@ def add_totals(typing: Any, sums: Any, row: Any, column: Any, vectors: Any) -> A
             for value in cgutils.unpack_tuple(builder, args[3])
             for start in range(0, vector.count, count)
         ]
-        while len(parts) * count > GROUP**2:
+        while len(parts) * count > block.count:
             halves = (every_other(builder, parts, vector, parity) for parity in (0, 1))
             parts = [builder.fadd(*pair) for pair in zip(*halves, strict=True)]
-        block = VectorType(sums.dtype, GROUP**2)
         totals = converted(context, builder, joined(builder, parts), vector.dtype, block)
         add_at(builder, address(context, builder, sums, args[0], args[1:3], block.count), totals)
 

@@ -17,11 +17,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 type Vector = Any
 
-# Four vectors of sums and their operands must fit in the register file.
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+# A vector fills four registers. Sums and their operands must fit in all 32, or in AVX2's 16.
+VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 128 if "+avx2" in _FEATURES else 64
+SUMS_AT_ONCE = 2 if VECTOR_BYTES == 128 else 4
 
 CACHE_LINE = 64
 INT32 = ir.IntType(32)
