@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from daskfcm.estimator import FuzzyCMeans, load_model
     from daskfcm.result import Result, open_result, run
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DaskFCMError",
     "DaskFCMWarning",

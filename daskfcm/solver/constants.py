@@ -70,7 +70,7 @@ REACH_AFTER_REJECTION = 1 / 3  # of the step that was rejected
 # Correcting the sample by full passes
 NEAR_AN_OPTIMUM = 2e-3  # of J. From further off, the first correction is worth less than a read.
 CORRECTIONS_KEPT = 4  # older ones tell of centres too far away
-INNER_ITERATIONS = (2, 15)  # at least and at most
+INNER_ITERATIONS = (4, 15)  # at least and at most
 ITERATIONS_PER_ROW = 4  # of the sample's rows for each unknown, a centre's feature
 INNER_TOLERANCE = 1 / 1000  # of the last step: each correction gains two or three digits at most
 TRUSTED_STEPS = 4  # a correction may always go this many plain steps
