@@ -16,6 +16,7 @@ from dask.utils import parse_bytes
 from daskfcm.deploy.config import BATCH_SYSTEMS, ClusterConfig
 from daskfcm.deploy.needs import Needs, Workers
 from daskfcm.deploy.supervisor import Supervisor
+from daskfcm.deploy.tls import contain_tls_errors
 from daskfcm.errors import DaskFCMError, blaming, optional
 from daskfcm.execution.machine import cpu_count, memory_size
 from daskfcm.execution.progress import Progress
@@ -59,6 +60,7 @@ def connect(config: ClusterConfig, needs: Needs, progress: Progress) -> Iterator
 
     from distributed import Client
 
+    contain_tls_errors()
     with ExitStack() as stack:
         if config.type == "scheduler":
             client = stack.enter_context(_joined(config.options))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskfcm.deploy.config import ClusterConfig
 from daskfcm.deploy.needs import Needs, Workers
+from daskfcm.deploy.tls import contain_tls_errors
 from daskfcm.errors import DaskFCMError
 from daskfcm.execution.progress import Progress
 
@@ -56,6 +57,7 @@ class Supervisor:
         self._client, self._config, self._needs, self._progress = client, config, needs, progress
         self._checked: set[str] = set()
         self._is_local = config.type == "local"  # its workers are copies of this process
+        self._uses_tls = client.scheduler.address.startswith("tls://")
 
     def start(self) -> None:
         for software in () if self._is_local else _SOFTWARE:
@@ -65,6 +67,8 @@ class Supervisor:
                 self._require_scheduler()
                 answer = error
             software.require(answer, "The scheduler")
+        if self._uses_tls:
+            self._client.run_on_scheduler(contain_tls_errors)
         self.supervise(self._config.min_workers)
 
     def supervise(self, least: int = 1) -> None:
@@ -104,6 +108,8 @@ class Supervisor:
             for address, answer in answers.items():
                 software.require(answer, f"The worker at {address}")
             addresses = set(answers)
+        if self._uses_tls:
+            self._ask(addresses, contain_tls_errors)
         if self._needs.check:
             answers = self._ask(addresses, self._needs.check)
             for address, answer in answers.items():
