@@ -45,6 +45,9 @@ _WORKER_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
 }
+# Dask retires a worker that is absent 15 s after a death, even if it is restarting after another.
+# A batch system needs that, to replace the job, but a local worker always comes back.
+_LOCAL_SETTINGS = {"distributed.deploy.lost-worker-timeout": "365 days"}
 
 
 @contextmanager
@@ -67,6 +70,8 @@ def connect(config: ClusterConfig, needs: Needs, progress: Progress) -> Iterator
         else:
             needs.require_memory(expected_workers(config, needs))
             stack.enter_context(dask.config.set(_WORKER_SETTINGS))
+            if config.type == "local":
+                stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             stack.enter_context(_environment_restored())
             with blaming(f"Cannot start the {config.type} cluster"):
                 cluster = stack.enter_context(_started(config, needs))

@@ -8,8 +8,14 @@ from loopback import LOOPBACK
 from test_passes import Bracketing, Counting, binary_tree
 
 from daskfcm import DaskFCMError
+from daskfcm.deploy.clusters import connect
+from daskfcm.deploy.config import ClusterConfig
+from daskfcm.deploy.needs import Needs
 from daskfcm.execution.dataset import Dataset
+from daskfcm.execution.progress import Progress
 from daskfcm.execution.runners import Cluster
+
+LOST_WORKER_TIMEOUT = "distributed.deploy.lost-worker-timeout"
 
 
 class Deadly(Counting):
@@ -24,6 +30,7 @@ def runner():
     settings = {"allowed-failures": 1, "worker-saturation": 1}
     with (
         dask.config.set({f"distributed.scheduler.{key}": each for key, each in settings.items()}),
+        dask.config.set({LOST_WORKER_TIMEOUT: "1 day"}),  # or a restart might be cut short
         Client(n_workers=1, threads_per_worker=1, set_as_default=False, **LOOPBACK) as client,
     ):
         yield Cluster(client)
@@ -40,3 +47,13 @@ def test_rows_that_went_with_their_worker_are_sent_again(runner):
 def test_a_chunk_that_kills_its_workers_is_named(runner):
     with pytest.raises(DaskFCMError, match=r"dying on counting at row 3:4.*memory"):
         Dataset([Deadly(4)], runner).reduce(Bracketing(), "")
+
+
+def test_a_local_worker_comes_back_however_long_its_restart_takes():
+    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
+    with (
+        dask.config.set({LOST_WORKER_TIMEOUT: "100ms"}),
+        connect(config, Needs(), Progress()) as runner,
+    ):
+        os.kill(*runner.client.run(os.getpid).values(), signal.SIGKILL)
+        assert Dataset([Counting(8)], runner).reduce(Bracketing(), "") == binary_tree(0, 8)
