@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -150,13 +152,27 @@ def _started(config: ClusterConfig, needs: Needs) -> AbstractContextManager[Any]
     return _ssh_cluster(config.options) if config.type == "ssh" else _batch_cluster(config)
 
 
-def _local_cluster(given: dict[str, Any], needs: Needs) -> Any:
+@contextmanager
+def _local_cluster(given: dict[str, Any], needs: Needs) -> Iterator[Any]:
     from distributed import LocalCluster
 
     workers = _local_workers(given, needs)
     defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, **_LOOPBACK}
     sizes = {"n_workers": workers.count, "memory_limit": workers.memory_limit}
-    return LocalCluster(**defaults | given | sizes)
+
+    def start() -> Any:
+        # A terminal sends Ctrl-C to the workers too. They inherit this mask, and leave it to us.
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        return stack.enter_context(LocalCluster(**defaults | given | sizes))
+
+    # Dask cannot close a cluster whose start or close was interrupted, so another thread does both.
+    stack = ExitStack()
+    with ThreadPoolExecutor(1) as keeper:
+        try:
+            yield keeper.submit(start).result()
+        finally:
+            keeper.submit(stack.close).result()
 
 
 def _local_workers(given: dict[str, Any], needs: Needs) -> Workers:

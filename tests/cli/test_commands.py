@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
+from job.harness import is_gone, until, workers_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
@@ -84,21 +85,29 @@ def test_mistakes_get_a_message(daskfcm, arguments, message):
     assert os.listdir(daskfcm.folder) == ["iris.npy"]
 
 
-def _started(daskfcm, *arguments):
+def _in_the_foreground(daskfcm, *arguments):
     # A shell's background job ignores Ctrl-C, and so would whatever it starts.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = daskfcm.start(*arguments, start_new_session=True)
     signal.signal(signal.SIGINT, before)
+    return process
+
+
+def _started(daskfcm, *arguments):
+    process = _in_the_foreground(daskfcm, *arguments)
     while not (line := process.stderr.readline()).startswith("Runs on"):
         assert line, "it ended before it began"
     return process, psutil.Process(process.pid).children(recursive=True)
 
 
-@pytest.mark.parametrize(
+each_way_to_stop = pytest.mark.parametrize(
     "stop",
     [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)],
     ids=["Ctrl-C", "kill"],
 )
+
+
+@each_way_to_stop
 def test_stopping_leaves_nothing_behind_and_only_loopback_listens(daskfcm, stop):
     process, children = _started(daskfcm, *ENDLESS, "--workers", 2)
     sockets = [s for p in (psutil.Process(process.pid), *children) for s in p.net_connections()]
@@ -111,6 +120,18 @@ def test_stopping_leaves_nothing_behind_and_only_loopback_listens(daskfcm, stop)
     _, alive = psutil.wait_procs(children, timeout=10)
     assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
     daskfcm.fails("show", "out.zarr")
+
+
+@each_way_to_stop
+def test_stopping_while_the_workers_start_is_as_quiet(daskfcm, stop):
+    process = _in_the_foreground(daskfcm, *ENDLESS, "--workers", 2)
+    until(lambda: len(workers_of(process)) == 2)
+    workers = workers_of(process)
+    stop(process.pid)
+    _, errors = process.communicate(timeout=60)
+    assert errors.endswith("Aborted!\n")
+    assert "Traceback" not in errors
+    until(lambda: all(map(is_gone, workers)))
 
 
 def test_a_killed_run_is_not_taken_for_a_result(daskfcm):

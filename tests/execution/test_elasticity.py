@@ -3,7 +3,7 @@ import signal
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, Status, WorkerPlugin
 from loopback import LOOPBACK
 from test_passes import Bracketing, Counting, binary_tree
 
@@ -57,3 +57,29 @@ def test_a_local_worker_comes_back_however_long_its_restart_takes():
     ):
         os.kill(*runner.client.run(os.getpid).values(), signal.SIGKILL)
         assert Dataset([Counting(8)], runner).reduce(Bracketing(), "") == binary_tree(0, 8)
+
+
+def test_local_workers_leave_ctrl_c_to_the_driver_after_a_restart_too():
+    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
+    with connect(config, Needs(), Progress()) as runner:
+        for _ in ("started", "restarted"):
+            pid = runner.client.submit(os.getpid, pure=False).result(60)
+            os.kill(pid, signal.SIGINT)
+            assert Dataset([Counting(8)], runner).reduce(Bracketing(), "") == binary_tree(0, 8)
+            assert list(runner.client.run(os.getpid).values()) == [pid]
+            os.kill(pid, signal.SIGKILL)
+
+
+class InterruptingTheClose(WorkerPlugin):
+    def teardown(self, worker):
+        os.kill(os.getppid(), signal.SIGINT)
+
+
+def test_a_local_cluster_closes_though_that_is_interrupted(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
+    with pytest.raises(KeyboardInterrupt), connect(config, Needs(), Progress()) as runner:
+        cluster = runner.client.cluster
+        runner.client.register_plugin(InterruptingTheClose())
+    assert cluster.status == Status.closed
