@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,14 @@ def anywhere(request):
     """Runs the test on local threads, and again on worker processes."""
     if request.param == "processes":
         request.getfixturevalue("client")
+
+
+@pytest.fixture
+def foreground():
+    """Lets Ctrl-C through. A shell's background job ignores it, and so does whatever it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 class Command:

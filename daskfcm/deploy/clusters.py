@@ -72,8 +72,6 @@ def connect(config: ClusterConfig, needs: Needs, progress: Progress) -> Iterator
         else:
             needs.require_memory(expected_workers(config, needs))
             stack.enter_context(dask.config.set(_WORKER_SETTINGS))
-            if config.type == "local":
-                stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             stack.enter_context(_environment_restored())
             with blaming(f"Cannot start the {config.type} cluster"):
                 cluster = stack.enter_context(_started(config, needs))
@@ -168,7 +166,7 @@ def _local_cluster(given: dict[str, Any], needs: Needs) -> Iterator[Any]:
 
     # Dask cannot close a cluster whose start or close was interrupted, so another thread does both.
     stack = ExitStack()
-    with ThreadPoolExecutor(1) as keeper:
+    with dask.config.set(_LOCAL_SETTINGS), ThreadPoolExecutor(1) as keeper:
         try:
             yield keeper.submit(start).result()
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from job.harness import is_gone, until, workers_of
+from job.harness import is_gone, read_until, until, workers_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
@@ -85,18 +85,9 @@ def test_mistakes_get_a_message(daskfcm, arguments, message):
     assert os.listdir(daskfcm.folder) == ["iris.npy"]
 
 
-def _in_the_foreground(daskfcm, *arguments):
-    # A shell's background job ignores Ctrl-C, and so would whatever it starts.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = daskfcm.start(*arguments, start_new_session=True)
-    signal.signal(signal.SIGINT, before)
-    return process
-
-
 def _started(daskfcm, *arguments):
-    process = _in_the_foreground(daskfcm, *arguments)
-    while not (line := process.stderr.readline()).startswith("Runs on"):
-        assert line, "it ended before it began"
+    process = daskfcm.start(*arguments, start_new_session=True)
+    read_until(process, "Runs on")
     return process, psutil.Process(process.pid).children(recursive=True)
 
 
@@ -108,6 +99,7 @@ each_way_to_stop = pytest.mark.parametrize(
 
 
 @each_way_to_stop
+@pytest.mark.usefixtures("foreground")
 def test_stopping_leaves_nothing_behind_and_only_loopback_listens(daskfcm, stop):
     process, children = _started(daskfcm, *ENDLESS, "--workers", 2)
     sockets = [s for p in (psutil.Process(process.pid), *children) for s in p.net_connections()]
@@ -123,8 +115,9 @@ def test_stopping_leaves_nothing_behind_and_only_loopback_listens(daskfcm, stop)
 
 
 @each_way_to_stop
+@pytest.mark.usefixtures("foreground")
 def test_stopping_while_the_workers_start_is_as_quiet(daskfcm, stop):
-    process = _in_the_foreground(daskfcm, *ENDLESS, "--workers", 2)
+    process = daskfcm.start(*ENDLESS, "--workers", 2, start_new_session=True)
     until(lambda: len(workers_of(process)) == 2)
     workers = workers_of(process)
     stop(process.pid)

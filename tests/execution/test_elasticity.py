@@ -16,6 +16,7 @@ from daskfcm.execution.progress import Progress
 from daskfcm.execution.runners import Cluster
 
 LOST_WORKER_TIMEOUT = "distributed.deploy.lost-worker-timeout"
+ONE_WORKER = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
 
 
 class Deadly(Counting):
@@ -50,18 +51,16 @@ def test_a_chunk_that_kills_its_workers_is_named(runner):
 
 
 def test_a_local_worker_comes_back_however_long_its_restart_takes():
-    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
     with (
         dask.config.set({LOST_WORKER_TIMEOUT: "100ms"}),
-        connect(config, Needs(), Progress()) as runner,
+        connect(ONE_WORKER, Needs(), Progress()) as runner,
     ):
         os.kill(*runner.client.run(os.getpid).values(), signal.SIGKILL)
         assert Dataset([Counting(8)], runner).reduce(Bracketing(), "") == binary_tree(0, 8)
 
 
 def test_local_workers_leave_ctrl_c_to_the_driver_after_a_restart_too():
-    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
-    with connect(config, Needs(), Progress()) as runner:
+    with connect(ONE_WORKER, Needs(), Progress()) as runner:
         for _ in ("started", "restarted"):
             pid = runner.client.submit(os.getpid, pure=False).result(60)
             os.kill(pid, signal.SIGINT)
@@ -75,11 +74,9 @@ class InterruptingTheClose(WorkerPlugin):
         os.kill(os.getppid(), signal.SIGINT)
 
 
-def test_a_local_cluster_closes_though_that_is_interrupted(request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    config = ClusterConfig(type="local", options={"n_workers": 1}, wait_timeout=60)
-    with pytest.raises(KeyboardInterrupt), connect(config, Needs(), Progress()) as runner:
+@pytest.mark.usefixtures("foreground")
+def test_a_local_cluster_closes_though_that_is_interrupted():
+    with pytest.raises(KeyboardInterrupt), connect(ONE_WORKER, Needs(), Progress()) as runner:
         cluster = runner.client.cluster
         runner.client.register_plugin(InterruptingTheClose())
     assert cluster.status == Status.closed

@@ -126,7 +126,8 @@ def test_a_library_reads_back_what_did_not_fit(writes, room):
 
 
 @pytest.mark.parametrize("ending", [".tif", ".nc", ".parquet"])
-def test_ctrl_c_during_a_library_s_write_leaves_the_old_file(result, monkeypatch, request, ending):
+@pytest.mark.usefixtures("foreground")
+def test_ctrl_c_during_a_library_s_write_leaves_the_old_file(result, monkeypatch, ending):
     calls, plain = iter(range(10**6)), Draft.write
 
     def interrupted(self, data):
@@ -135,8 +136,6 @@ def test_ctrl_c_during_a_library_s_write_leaves_the_old_file(result, monkeypatch
         return plain(self, data)
 
     monkeypatch.setattr(Draft, "write", interrupted)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     Path(f"l{ending}").write_text("old")
     with pytest.raises(KeyboardInterrupt):
         write(f"l{ending}")
